@@ -1,0 +1,1 @@
+"""Each module has ``run(quick)``, which repeats simulations and prints their scores."""

@@ -1,0 +1,66 @@
+// The choice of instruction set, threads and interrupts.
+#include <atomic>
+#include <string>
+
+#include "bindings/common.hpp"
+#include "parallel/blocks.hpp"
+
+namespace mmdkit {
+namespace {
+
+std::atomic<const simd::Table*> active_table{nullptr};
+
+// Best first.
+std::vector<std::string> supported_simd() {
+  std::vector<std::string> names;
+#ifdef __x86_64__
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  if (avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+      __builtin_cpu_supports("avx512vl")) {
+    names.emplace_back("avx512");
+  }
+  if (avx2) names.emplace_back("avx2");
+#endif
+  names.emplace_back("baseline");
+  return names;
+}
+
+unsigned long main_thread = 0;
+
+// Python runs signal handlers on its main thread alone, so no other need wait for the GIL.
+void check_signals() {
+  if (PyThread_get_thread_ident() != main_thread) return;
+  const pybind11::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() != 0) throw pybind11::error_already_set();
+}
+
+}  // namespace
+
+const simd::Table& simd::active() {
+  const Table* table = active_table;
+  if (table == nullptr) throw std::logic_error("no SIMD path has been selected");
+  return *table;
+}
+
+void bindings::bind_runtime(py::module_& module) {
+  module.def("supported_simd", supported_simd);
+  module.def("active_simd", [] { return simd::active().name; });
+  module.def("select_simd", [](const py::capsule& capsule) {
+    const void* table = PyCapsule_GetPointer(capsule.ptr(), simd::kCapsuleName);
+    if (table == nullptr) throw py::error_already_set();
+    active_table = static_cast<const simd::Table*>(table);
+  });
+  module.def("initialise", [](int cpu_quota, unsigned long main_thread_id) {
+    main_thread = main_thread_id;
+    parallel::initialise(check_signals, cpu_quota);
+  });
+  module.def("thread_count", parallel::thread_count);
+  module.def("openmp_version", parallel::openmp_version);
+#ifdef __clang__
+  module.attr("compiler") = "Clang " __clang_version__;
+#else
+  module.attr("compiler") = "GCC " __VERSION__;
+#endif
+}
+
+}  // namespace mmdkit

@@ -1,0 +1,7 @@
+#include "simd/fit_ops.hpp"
+
+namespace mmdkit::simd {
+
+const FitOps kFitOps{};
+
+}  // namespace mmdkit::simd

@@ -1,0 +1,7 @@
+#include "simd/gram_ops.hpp"
+
+namespace mmdkit::simd {
+
+const GramOps kGramOps{};
+
+}  // namespace mmdkit::simd

@@ -1,0 +1,3 @@
+"""Statistics built on sums over all pairs of rows."""
+
+__all__: list[str] = []

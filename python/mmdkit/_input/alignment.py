@@ -1,0 +1,75 @@
+"""Makes sure that two arguments mean the same rows, columns and units."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._typing import Data
+from .table import Table, read_table
+
+
+def check_same_rows(first: Table, *others: Table) -> None:
+    """Refuse arguments that should describe the same rows, but differ in length or index."""
+    indexed = first
+    for other in others:
+        if other.n != first.n:
+            raise ValueError(
+                f"{other.name} has {other.n} rows but {first.name} has {first.n}; "
+                "they must describe the same rows"
+            )
+        if indexed.index is None:
+            indexed = other
+        elif other.index is not None and not other.index.equals(indexed.index):
+            pairs = enumerate(zip(other.index, indexed.index, strict=True))
+            row = next((i for i, (a, b) in pairs if a != b), 0)
+            raise ValueError(
+                f"the indexes of {other.name} and {indexed.name} disagree at row {row}; "
+                f"align them, or pass {other.name}.to_numpy() to match rows by position"
+            )
+
+
+def check_same_units(
+    name: str, units: Sequence[Any] | None, other_name: str, other_units: Sequence[Any] | None
+) -> None:
+    """Refuse columns whose units differ. Bare numbers are taken to be in the other's unit."""
+    if units is None or other_units is None:
+        return
+    for unit, other in zip(units, other_units, strict=True):
+        if unit is not None and other is not None and unit != other:
+            raise ValueError(
+                f"{name} is in units of '{unit}' but {other_name} is in '{other}'; "
+                "convert them to one unit"
+            )
+
+
+def align_columns(table: Table, columns: Sequence[Hashable] | None, d: int, other: str) -> Table:
+    """Put a table's columns in the order of `other`, which has `d` columns with these names."""
+    if table.d != d:
+        raise ValueError(f"{table.name} has {table.d} columns but {other} has {d}")
+    if columns is None or table.columns is None or table.columns == tuple(columns):
+        return table
+    if set(table.columns) != set(columns) or len(set(columns)) != d:
+        raise ValueError(
+            f"{table.name} has columns {list(table.columns)} but {other} has {list(columns)}; "
+            "give them the same names, or pass arrays to match columns by position"
+        )
+    order = [table.columns.index(column) for column in columns]
+    return replace(
+        table,
+        values=np.ascontiguousarray(table.values[:, order]),
+        columns=tuple(columns),
+        units=table.units and tuple(table.units[j] for j in order),
+    )
+
+
+def read_two_samples(
+    x: Data, y: Data, *, min_rows: int = 1, names: tuple[str, str] = ("x", "y")
+) -> tuple[Table, Table]:
+    """Read two samples of the same variables, with the second's columns in the first's order."""
+    first = read_table(names[0], x, min_rows=min_rows)
+    second = read_table(names[1], y, min_rows=min_rows)
+    second = align_columns(second, first.columns, first.d, first.name)
+    check_same_units(second.name, second.units, first.name, first.units)
+    return first, second

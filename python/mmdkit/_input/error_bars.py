@@ -1,0 +1,140 @@
+"""Reads standard deviations and error covariances."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._typing import Bools, Data, Floats, Ints
+from .alignment import align_columns, check_same_rows, check_same_units
+from .table import Table, read_array, read_table, reject_rows
+
+# Slack for asymmetry and negative eigenvalues of a correlation matrix, wide enough for float32.
+_ROUNDING = 1e-6
+
+
+@dataclass(frozen=True)
+class ErrorBars:
+    """Standard deviations, (rows, d), or covariances, (rows, d, d). One row stands for all."""
+
+    values: Floats
+
+    @property
+    def correlated(self) -> bool:
+        return self.values.ndim == 3
+
+    @property
+    def sds(self) -> Floats:
+        """(rows, d)."""
+        return np.sqrt(np.einsum("ijj->ij", self.values)) if self.correlated else self.values
+
+    @property
+    def covariances(self) -> Floats:
+        """(rows, d, d)."""
+        if self.correlated:
+            return self.values
+        return self.values[:, :, None] ** 2 * np.eye(self.values.shape[1])
+
+    @property
+    def roots(self) -> Floats:
+        """What multiplies standard draws: the sds, or the covariances' symmetric square roots."""
+        if not self.correlated:
+            return self.values
+        eigenvalues, vectors = np.linalg.eigh(self.values)
+        scaled = vectors * np.sqrt(np.maximum(eigenvalues, 0))[:, None, :]
+        return np.asarray(scaled @ vectors.transpose(0, 2, 1))
+
+    def take(self, rows: Ints | Bools | slice) -> "ErrorBars":
+        return self if len(self.values) == 1 else ErrorBars(self.values[rows])
+
+    def select(self, columns: Ints) -> "ErrorBars":
+        values = self.values[:, columns]
+        return ErrorBars(values[:, :, columns] if self.correlated else values)
+
+
+def read_sds(name: str, err: Data, sample: Table) -> Floats:
+    """Standard deviations for `sample`, as (n, d) or (1, d).
+
+    Columns that carry the sample's names are matched by name, and others by position.
+    """
+    scalar = np.isscalar(err) or getattr(err, "shape", None) == ()
+    table = read_table(name, np.reshape(err, 1) if scalar else err)
+    if table.d not in (1, sample.d):
+        raise ValueError(
+            f"{name} has shape {table.values.shape} but {sample.name} has {sample.d} column(s); "
+            "give a scalar, (n,), (n, d) or (1, d)"
+        )
+    if table.flat and not scalar and table.n != sample.n:
+        raise ValueError(
+            f"{name} has {table.n} values but {sample.name} has {sample.n} rows; a "
+            f"one-dimensional {name} holds one value a row, so use shape (1, d) for one a column"
+        )
+    if table.n > 1:
+        check_same_rows(sample, table)
+    reject_rows(name, table.values < 0, "a negative value", "error bars are standard deviations")
+    if table.d == sample.d:
+        table = _match_names(table, sample)
+    units = table.units and table.units * (sample.d // table.d)
+    check_same_units(name, units, sample.name, sample.units)
+    return np.broadcast_to(table.values, (table.n, sample.d))
+
+
+def _match_names(errors: Table, sample: Table) -> Table:
+    """Align by name where names tell, and refuse names like `b_err, a_err` for columns `a, b`."""
+    if errors.columns is None or sample.columns is None or sample.d == 1:
+        return errors
+    if set(errors.columns) & set(sample.columns):
+        return align_columns(errors, sample.columns, sample.d, sample.name)
+    names = [str(column) for column in sample.columns]
+    labels = [str(column) for column in errors.columns]
+    in_order = all(name in label for name, label in zip(names, labels, strict=True))
+    meant = [max((n for n in names if n in label), key=len, default=None) for label in labels]
+    if not in_order and set(meant) == set(names):
+        raise ValueError(
+            f"{errors.name} has columns {labels}, in another order than {sample.name}'s {names}; "
+            "reorder them"
+        )
+    return errors
+
+
+def read_covariances(err_cov: Data, n: int, d: int) -> Floats:
+    """Symmetric positive semi-definite matrices, as (n, d, d) or (1, d, d)."""
+    values = read_array("err_cov", err_cov)
+    if values.shape not in ((n, d, d), (1, d, d), (d, d)):
+        raise ValueError(
+            f"err_cov has shape {values.shape}; it must be {(n, d, d)} or {(d, d)} for these data"
+        )
+    values = values.reshape(-1, d, d)
+    cure = "each matrix must be symmetric and positive semi-definite"
+    variances = np.einsum("ijj->ij", values)
+    reject_rows("err_cov", (variances < 0).any(axis=1), "a negative variance", cure)
+    # Judged as correlations, so that columns in very different units are all checked.
+    sds = np.sqrt(variances)
+    bound = sds[:, :, None] * sds[:, None, :]
+    transposed = values.transpose(0, 2, 1)
+    asymmetric = np.abs(values - transposed) > _ROUNDING * np.maximum(bound, np.abs(values))
+    reject_rows("err_cov", asymmetric.any(axis=(1, 2)), "an asymmetric matrix", cure)
+    indefinite = (np.abs(values) > (1 + _ROUNDING) * bound).any(axis=(1, 2))
+    if d > 2:
+        correlations = values / np.where(bound > 0, bound, 1)
+        indefinite |= np.linalg.eigvalsh(correlations)[:, 0] < -_ROUNDING * d
+    reject_rows("err_cov", indefinite, "a matrix that is not positive semi-definite", cure)
+    return np.asarray((values + transposed) / 2)
+
+
+def read_error_bars(
+    sample: Table, err: Data, err_cov: Data = None, *, name: str = "err"
+) -> ErrorBars | None:
+    """The error bars of `sample`, or None if it has none."""
+    if err is not None and err_cov is not None:
+        raise ValueError(f"{name} and err_cov were both given; put all the errors in one of them")
+    if err is not None:
+        return ErrorBars(read_sds(name, err, sample))
+    if err_cov is None:
+        return None
+    if (unit := getattr(err_cov, "unit", None)) is not None:
+        squares = sample.units and [None if u is None else u**2 for u in sample.units]
+        check_same_units("err_cov", [unit] * sample.d, f"the square of {sample.name}", squares)
+    if hasattr(err_cov, "iloc") and set(err_cov.columns) == set(sample.columns or ()):
+        order = [list(err_cov.columns).index(column) for column in sample.columns or ()]
+        err_cov = err_cov.iloc[order, order] if len(err_cov) == sample.d else err_cov
+    return ErrorBars(read_covariances(err_cov, sample.n, sample.d))

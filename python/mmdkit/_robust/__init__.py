@@ -1,0 +1,3 @@
+"""Minimum-MMD estimation, regression and classification."""
+
+__all__: list[str] = []

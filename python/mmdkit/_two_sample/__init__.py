@@ -1,0 +1,3 @@
+"""Permutation tests."""
+
+__all__: list[str] = []

@@ -1,0 +1,5 @@
+"""Noise laws, for the ``noise=`` argument."""
+
+from ._laws import Empirical, StudentT
+
+__all__ = ["Empirical", "StudentT"]

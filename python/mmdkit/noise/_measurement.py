@@ -1,0 +1,57 @@
+"""The measurement error of a sample: its laws together with its error bars."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .. import _core
+from .._input import ErrorBars, draw_seed
+from .._typing import Bools, Floats, Ints
+from ._laws import Gaussian, Law, read_law
+
+
+@dataclass(frozen=True)
+class Noise:
+    laws: tuple[Law, ...]  # one for each column
+    bars: ErrorBars
+
+    @property
+    def gaussian(self) -> bool:
+        return all(isinstance(law, Gaussian) for law in self.laws)
+
+    def take(self, rows: Ints | Bools | slice) -> "Noise":
+        return replace(self, bars=self.bars.take(rows))
+
+    def select(self, columns: Ints) -> "Noise":
+        return Noise(tuple(self.laws[j] for j in columns), self.bars.select(columns))
+
+    def native(self) -> _core.noise.Sampler:
+        laws = self.laws[:1] if len(set(self.laws)) == 1 else self.laws
+        return _core.noise.Sampler([law._native() for law in laws], self.bars.roots)
+
+    def draw(self, rows: Ints, rng: np.random.Generator) -> Floats:
+        """One error for each listed row, as (len(rows), d)."""
+        return self.native().draw(rows, draw_seed(rng))
+
+
+def read_noise(noise: Any, bars: ErrorBars | None, d: int, bar_names: str) -> Noise | None:
+    """Join ``noise=`` with the error bars, which came through the arguments `bar_names`.
+
+    None means that the data are exact.
+    """
+    listed = isinstance(noise, list | tuple)
+    laws = tuple(map(read_law, noise)) if listed else (read_law(noise),) * d
+    if len(laws) != d:
+        raise ValueError(f"noise lists {len(laws)} laws, but the data have {d} column(s)")
+    if bars is not None:
+        if bars.correlated and len(set(laws)) > 1:
+            raise ValueError("noise lists different laws, but err_cov needs one for all columns")
+        return Noise(laws, bars)
+    if not any(law._standardised for law in laws):
+        return Noise(laws, ErrorBars(np.ones((1, d))))
+    if all(isinstance(law, Gaussian) for law in laws):
+        return None
+    raise ValueError(
+        f"noise={noise!r} has unit variance and needs error bars to scale it; pass {bar_names}"
+    )
