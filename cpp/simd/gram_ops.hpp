@@ -1,10 +1,55 @@
+// Operations on one tile of a Gram matrix. A tile is row-major and contiguous, with its rows padded
+// to kStrip and its columns to kBand. Padding holds an infinite distance, which is a zero kernel.
 #pragma once
 
+#include "kernel/kernel.hpp"
 #include "simd/table.hpp"
 
 namespace mmdkit::simd {
 
-struct GramOps {};
+inline constexpr Index kTile = 96;  // most rows, and most columns, of a tile
+inline constexpr Index kStrip = 8;
+inline constexpr Index kBand = 24;  // three vectors on the widest path
+
+// r² = Σₖ (scale[k] · (x − y)[column[k]])², for rows of `dim` numbers.
+struct Metric {
+  Index dim;
+  Index size;
+  const Index* column;
+  const double* scale;
+};
+
+// Up to kTile rows. `packed` is null unless they were packed for the product form.
+struct Operand {
+  const double* rows;  // (count, dim)
+  Index count;
+  const double* packed;
+};
+
+// Packed rows are kTile half squared norms, then strips laid out as (strip, column, kStrip).
+constexpr Index packed_size(Index count, Index columns) {
+  return kTile + padded(count, kBand) * columns;
+}
+
+struct GramOps {
+  // Returns false if the rows are too far from `centre` for the product form.
+  bool (*pack)(const Metric& metric, const double* centre, const double* rows, Index count,
+               double* packed);
+  // Leaves the padding unset.
+  void (*squared_distances)(const Metric& metric, const Operand& a, const Operand& b, double* r2);
+
+  // Σ profile(factor · r²), over `size` entries.
+  double (*profile_sum)(Profile profile, double factor, const double* r2, Index size);
+  // Writes weight · profile(factor · r²) to `values`, or adds it.
+  void (*profile_values)(Profile profile, double factor, double weight, bool add, const double* r2,
+                         Index size, double* values);
+  // Writes the sums of a tile's rows and columns, and returns the sum of its squares.
+  double (*margins)(const double* values, Index height, Index width, double* row_sums,
+                    double* column_sums);
+
+  // ‖a − b‖, without overflow or underflow in the squares.
+  double (*distance)(const double* a, const double* b, Index dim);
+};
 
 extern const GramOps kGramOps;
 

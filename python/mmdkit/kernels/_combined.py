@@ -9,13 +9,26 @@ import numpy as np
 from .._input.table import read_array
 from .._storage import public
 from .._typing import Floats
-from ._base import Kernel, Term, check_kernel
+from ._base import Kernel, Part, Term, check_kernel
 
 
 @public("mmdkit.kernels")
 @dataclass(frozen=True)
 class Sum(Kernel):
-    """A sum of kernels with non-negative weights, which default to one each."""
+    """A weighted sum of kernels.
+
+    Parameters
+    ----------
+    kernels : sequence of Kernel
+    weights : sequence of float, optional
+        Non-negative, and one each by default.
+
+    Examples
+    --------
+    >>> narrow, wide = mk.kernels.Cauchy(1.0), mk.kernels.Cauchy(3.0)
+    >>> mk.kernels.Sum([narrow, wide], [1, 2])([0], [3])
+    array([[1.1]])
+    """
 
     kernels: Any
     weights: Any = None
@@ -44,6 +57,14 @@ class Sum(Kernel):
             if weight > 0
         ]
 
+    def _parts(self, d: int) -> list[Part]:
+        return [
+            Part(matrix, term._replace(weight=weight * term.weight))
+            for kernel, weight in zip(self.kernels, self.weights, strict=True)
+            for matrix, term in kernel._parts(d)
+            if weight > 0
+        ]
+
 
 @public("mmdkit.kernels")
 @dataclass(frozen=True)
@@ -52,6 +73,18 @@ class Mapped(Kernel):
 
     Fits report their default kernel this way when it is tilted along a regression line or along
     correlated columns.
+
+    Parameters
+    ----------
+    kernel : Kernel
+        Acts on the q new coordinates.
+    matrix : (q, d) array-like
+
+    Examples
+    --------
+    >>> along_the_sum = mk.kernels.Mapped(mk.kernels.Cauchy(1.0), [[1, 1]])
+    >>> along_the_sum([[0, 0]], [[1, -1], [1, 1]])
+    array([[1. , 0.2]])
     """
 
     kernel: Kernel
@@ -64,13 +97,15 @@ class Mapped(Kernel):
             raise ValueError(f"matrix has shape {matrix.shape}; it must be two-dimensional")
         object.__setattr__(self, "matrix", tuple(map(tuple, matrix.tolist())))
 
+    def _matrix(self, d: int) -> Floats:
+        matrix = np.array(self.matrix)
+        if d != matrix.shape[1]:
+            raise ValueError(f"kernel maps {matrix.shape[1]} column(s), but the data have {d}")
+        return matrix
+
     def _map(self, samples: Sequence[Floats]) -> list[Floats]:
         """The samples in the inner kernel's coordinates, up to a common shift."""
-        matrix = np.array(self.matrix)
-        if samples[0].shape[1] != matrix.shape[1]:
-            raise ValueError(
-                f"kernel maps {matrix.shape[1]} column(s), but the data have {samples[0].shape[1]}"
-            )
+        matrix = self._matrix(samples[0].shape[1])
         origin = np.median(samples[0], axis=0)
         return [(sample - origin) @ matrix.T for sample in samples]
 
@@ -82,3 +117,10 @@ class Mapped(Kernel):
             "kernel: a Mapped kernel cannot be used here; apply its matrix to the data and "
             "pass its inner kernel"
         )
+
+    def _parts(self, d: int) -> list[Part]:
+        outer = self._matrix(d)
+        return [
+            Part(outer if inner is None else inner @ outer, term)
+            for inner, term in self.kernel._parts(len(outer))
+        ]

@@ -2,16 +2,20 @@
 
 import numbers
 from collections.abc import Hashable, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
 from .._input.table import read_array
 from .._storage import public
-from .._typing import Floats
+from .._typing import Data, Floats
 from ._base import Kernel, Term
 from ._median import median_distance
+
+
+def _plain(values: Floats) -> float | tuple[float, ...]:
+    return tuple(values.tolist()) if values.ndim else float(values)
 
 
 def _check_bandwidth(bandwidth: Any) -> float | tuple[float, ...] | str:
@@ -25,7 +29,7 @@ def _check_bandwidth(bandwidth: Any) -> float | tuple[float, ...] | str:
     values = read_array("bandwidth", bandwidth)
     if values.ndim > 1 or values.size == 0 or (values < np.finfo(float).tiny).any():
         raise ValueError(f"{expected}, not {bandwidth!r}")
-    return tuple(values.tolist()) if values.ndim else float(values)
+    return _plain(values)
 
 
 def _check_columns(columns: Any) -> tuple[int | str, ...] | None:
@@ -68,6 +72,8 @@ class Radial(Kernel):
             else:
                 have = f"{d} column(s)" if names is None else f"columns {list(names)}"
                 raise ValueError(f"kernel uses column {column!r}, but the data have {have}")
+        if len(set(positions)) < len(positions):
+            raise ValueError(f"kernel lists one column twice in {list(self.columns)}")
         if isinstance(self.bandwidth, tuple) and len(self.bandwidth) != len(positions):
             raise ValueError(
                 f"kernel has {len(self.bandwidth)} bandwidths for {len(positions)} column(s)"
@@ -89,19 +95,118 @@ class Radial(Kernel):
 
 
 @public("mmdkit.kernels")
+@dataclass(frozen=True, repr=False)
 class Gaussian(Radial):
-    """exp(−r²/2), with r = ‖(x − y) / bandwidth‖."""
+    """exp(−r²/2), with r = ‖(x − y) / bandwidth‖.
+
+    Parameters
+    ----------
+    bandwidth : float, sequence of float or "median"
+        One number, one for each column used, or the median non-zero distance in the data.
+    columns : sequence of int or str, optional
+        The columns to use, by position or by name. All by default.
+    amplitude : float or sequence of float, default 1
+        The kernel is a product over columns, and this multiplies each column's factor.
+        `smoothed` sets it.
+
+    Examples
+    --------
+    >>> mk.kernels.Gaussian(2.0)([0], [0, 2]).round(4)
+    array([[1.    , 0.6065]])
+    """
+
+    amplitude: Any = field(default=1.0, kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        values = read_array("amplitude", self.amplitude)
+        if values.shape not in ((), np.shape(self.bandwidth)) or (values <= 0).any():
+            raise ValueError(
+                "amplitude must be a positive number, or one for each bandwidth, "
+                f"not {self.amplitude!r}"
+            )
+        object.__setattr__(self, "amplitude", _plain(values))
+
+    def __repr__(self) -> str:
+        return super().__repr__().replace(", amplitude=1.0)", ")")
+
+    def smoothed(self, sd: Data) -> "Gaussian":
+        """The kernel E k(x + e, y + e′), for independent Gaussian errors e and e′.
+
+        The MMD of two clean samples under it is their convMMD under this kernel. In each column
+        the bandwidth h widens to √(h² + 2 sd²), and the amplitude falls by the same ratio.
+
+        Parameters
+        ----------
+        sd : float or sequence of float
+            The errors' standard deviation, or one for each column that the kernel uses.
+
+        Returns
+        -------
+        Gaussian
+
+        Examples
+        --------
+        >>> wider = mk.kernels.Gaussian(1.0).smoothed(2.0)
+        >>> round(wider.bandwidth, 4), round(wider.amplitude, 4)
+        (3.0, 0.3333)
+        """
+        if self.bandwidth == "median":
+            raise ValueError('smoothed needs a bandwidth that is a number, not "median"')
+        sds = read_array("sd", sd)
+        sizes = {np.size(v) for v in (self.bandwidth, self.columns, sds) if np.ndim(v)}
+        if sds.ndim > 1 or len(sizes) > 1 or 0 in sizes or (sds < 0).any():
+            raise ValueError(
+                f"sd must be a non-negative number, or one for each column of {self}, not {sd!r}"
+            )
+        wider = np.hypot(self.bandwidth, np.sqrt(2) * sds)
+        ratio = np.asarray(self.bandwidth) / wider
+        return replace(self, bandwidth=wider, amplitude=self.amplitude * ratio)
+
+    def _terms(self, d: int) -> list[Term]:
+        (term,) = super()._terms(d)
+        amplitudes = np.broadcast_to(self.amplitude, len(self._positions(d)))
+        return [term._replace(weight=float(amplitudes.prod()))]
 
 
 @public("mmdkit.kernels")
 class Laplace(Radial):
-    """exp(−r), with r = ‖(x − y) / bandwidth‖."""
+    """exp(−r), with r = ‖(x − y) / bandwidth‖.
+
+    Parameters
+    ----------
+    bandwidth : float, sequence of float or "median"
+        One number, one for each column used, or the median non-zero distance in the data.
+    columns : sequence of int or str, optional
+        The columns to use, by position or by name. All by default.
+
+    Examples
+    --------
+    >>> mk.kernels.Laplace(2.0)([0], [0, 2]).round(4)
+    array([[1.    , 0.3679]])
+    """
 
 
 @public("mmdkit.kernels")
 @dataclass(frozen=True, repr=False)
 class Matern(Radial):
-    """(1 + s) exp(−s) with s = √3 r for nu = 1.5; (1 + s + s²/3) exp(−s) with s = √5 r for 2.5."""
+    """The Matérn kernel of r = ‖(x − y) / bandwidth‖.
+
+    (1 + s) exp(−s) with s = √3 r for nu = 1.5; (1 + s + s²/3) exp(−s) with s = √5 r for 2.5.
+
+    Parameters
+    ----------
+    bandwidth : float, sequence of float or "median"
+        One number, one for each column used, or the median non-zero distance in the data.
+    nu : {1.5, 2.5}, default 1.5
+    columns : sequence of int or str, optional
+        The columns to use, by position or by name. All by default.
+
+    Examples
+    --------
+    >>> mk.kernels.Matern(2.0, nu=1.5)([0], [0, 2]).round(4)
+    array([[1.    , 0.4834]])
+    """
 
     nu: float = 1.5
 
@@ -117,9 +222,35 @@ class Matern(Radial):
 
 @public("mmdkit.kernels")
 class Cauchy(Radial):
-    """1 / (1 + r²), with r = ‖(x − y) / bandwidth‖."""
+    """1 / (1 + r²), with r = ‖(x − y) / bandwidth‖.
+
+    Parameters
+    ----------
+    bandwidth : float, sequence of float or "median"
+        One number, one for each column used, or the median non-zero distance in the data.
+    columns : sequence of int or str, optional
+        The columns to use, by position or by name. All by default.
+
+    Examples
+    --------
+    >>> mk.kernels.Cauchy(3.0)([0], [0, 2]).round(4)
+    array([[1.    , 0.6923]])
+    """
 
 
 @public("mmdkit.kernels")
 class InverseMultiquadric(Radial):
-    """(1 + r²)^(−1/2), with r = ‖(x − y) / bandwidth‖."""
+    """(1 + r²)^(−1/2), with r = ‖(x − y) / bandwidth‖.
+
+    Parameters
+    ----------
+    bandwidth : float, sequence of float or "median"
+        One number, one for each column used, or the median non-zero distance in the data.
+    columns : sequence of int or str, optional
+        The columns to use, by position or by name. All by default.
+
+    Examples
+    --------
+    >>> mk.kernels.InverseMultiquadric(2.0)([0], [0, 2]).round(4)
+    array([[1.    , 0.7071]])
+    """

@@ -1,0 +1,63 @@
+"""Gram matrices and the statistics on them, straight from the formulas."""
+
+import itertools
+
+import numpy as np
+
+from mmdkit import kernels
+
+
+def profile(kernel, r):
+    if isinstance(kernel, kernels.Matern):
+        s = np.sqrt(2 * kernel.nu) * r
+        return (1 + s + (s**2 / 3 if kernel.nu == 2.5 else 0)) * np.exp(-s)
+    return {
+        kernels.Gaussian: np.exp(-(r**2) / 2),
+        kernels.Laplace: np.exp(-r),
+        kernels.Cauchy: 1 / (1 + r**2),
+        kernels.InverseMultiquadric: (1 + r**2) ** -0.5,
+    }[type(kernel)]
+
+
+def of_differences(kernel, gaps):
+    if isinstance(kernel, kernels.Sum):
+        pairs = zip(kernel.kernels, kernel.weights, strict=True)
+        return sum(weight * of_differences(part, gaps) for part, weight in pairs)
+    if isinstance(kernel, kernels.Mapped):
+        return of_differences(kernel.kernel, gaps @ np.transpose(kernel.matrix))
+    if kernel.columns is not None:
+        gaps = gaps[..., list(kernel.columns)]
+    return profile(kernel, np.linalg.norm(gaps / np.asarray(kernel.bandwidth), axis=-1))
+
+
+def gram(kernel, x, y):
+    x, y = np.reshape(x, (len(x), -1)), np.reshape(y, (len(y), -1))
+    return of_differences(kernel, x[:, None] - y[None])
+
+
+def off_diagonal_mean(matrix):
+    return matrix[~np.eye(len(matrix), dtype=bool)].mean()
+
+
+def mmd2(kernel, x, y, unbiased=True):
+    mean = off_diagonal_mean if unbiased else np.mean
+    return mean(gram(kernel, x, x)) - 2 * gram(kernel, x, y).mean() + mean(gram(kernel, y, y))
+
+
+def gaussian_conv_mmd2(precision, x, y, covariances):
+    """For k = exp(−δᵀ precision δ / 2), averaged over ordered pairs of distinct observed rows."""
+    width = np.linalg.inv(precision)
+
+    def smoothed(a, b, noise):
+        gaps = a[:, None] - b[None]
+        form = np.einsum("ijk,kl,ijl->ij", gaps, np.linalg.inv(width + noise), gaps)
+        return np.exp(-form / 2) * np.sqrt(np.linalg.det(width) / np.linalg.det(width + noise))
+
+    return np.mean(
+        [
+            smoothed(x[[i]], x[[j]], 0).mean()
+            - 2 * smoothed(x[[i]], y, covariances[j]).mean()
+            + off_diagonal_mean(smoothed(y, y, covariances[i] + covariances[j]))
+            for i, j in itertools.permutations(range(len(x)), 2)
+        ]
+    )
