@@ -1,3 +1,13 @@
 """Tests whose cost is linear in the number of rows."""
 
-__all__: list[str] = []
+from .linear import LinearMMDResult, linear_mmd_test
+from .sequential import SequentialMMDTest
+from .streaming import StreamingMMD, StreamingMMDResult
+
+__all__ = [
+    "LinearMMDResult",
+    "SequentialMMDTest",
+    "StreamingMMD",
+    "StreamingMMDResult",
+    "linear_mmd_test",
+]
