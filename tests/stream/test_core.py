@@ -15,7 +15,8 @@ core = _core.stream
     ("n", "d", "block_size"), [(2, 1, 2), (21, 1, 2), (257, 10, 2), (400, 3, 3), (700, 2, 37)]
 )
 def test_moments_match_the_formulas(simd, rng, n, d, block_size):
-    x, y = rng.normal(size=(2, n, d)) + [[[0]], [[0.3]]]
+    x, y = rng.normal(size=(2, n, d))
+    y += 0.3
     widths = rng.uniform(1, 3, d)
     kernels = [
         *(family(2.0) for family in (Gaussian, Laplace, Matern, Cauchy, InverseMultiquadric)),
@@ -84,7 +85,8 @@ def test_shuffled_neighbours_are_independent(n):
 
 
 def test_betting_matches_the_formulas(simd, rng):
-    x, y = rng.normal(size=(2, 90, 3)) + [[[0]], [[0.7]]]
+    x, y = rng.normal(size=(2, 90, 3))
+    y += 0.7
     frequencies = rng.normal(0, 0.1, (2, 3, 16))
     expected = np.mean([reference.wealth(each, x, y) for each in frequencies], axis=0)
     state = None

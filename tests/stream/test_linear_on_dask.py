@@ -8,7 +8,8 @@ from tests.dask_cluster import client  # noqa: F401
 da = pytest.importorskip("dask.array")
 pytestmark = pytest.mark.usefixtures("client")
 
-X, Y = (np.sort(np.random.default_rng(n).normal(size=(n, 2)), axis=0) for n in (20_000, 19_001))
+X, Y = (np.random.default_rng(n).normal(size=(n, 2)) for n in (20_000, 19_001))
+X, Y = X[X[:, 0].argsort()], Y[Y[:, 0].argsort()]
 
 
 def assert_same(found, expected):

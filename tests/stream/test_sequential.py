@@ -12,7 +12,8 @@ from mmdkit._stream.fourier import draw_frequencies
 from mmdkit.kernels import Gaussian, Laplace, Matern, Sum
 from mmdkit.kernels._radial import Radial
 
-X, Y = np.random.default_rng(3).normal(size=(2, 300, 2)) + [[[0]], [[0.4]]]
+X, Y = np.random.default_rng(3).normal(size=(2, 300, 2))
+Y += 0.4
 cuts = st.lists(st.integers(0, 300), min_size=6, max_size=6).map(sorted)
 
 

@@ -12,6 +12,7 @@ from ..kernels import Gaussian, Kernel
 from ..kernels._base import check_kernel
 from ..kernels._median import typical_distances
 from ..kernels._radial import Radial
+from .backlog import Schema
 
 # Bandwidths come from this many rows of each sample.
 PILOT_ROWS = 128
@@ -39,6 +40,13 @@ def resolve(
 ) -> tuple[Kernel, ...]:
     pilot = [x[:PILOT_ROWS], y[:PILOT_ROWS]]
     return tuple(kernel._resolve(pilot, columns) for kernel in kernels)
+
+
+def check_fit(kernels: Sequence[Kernel], schema: Schema) -> None:
+    """Refuse kernels that do not fit a stream's columns, before it has rows to resolve them on."""
+    row = np.zeros((1, schema["d"]))
+    for kernel in resolve(kernels, row, row, schema["columns"]):
+        kernel._terms(schema["d"])
 
 
 def column_kernels(d: int) -> list[Kernel]:

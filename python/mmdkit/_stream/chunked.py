@@ -33,13 +33,16 @@ def is_chunked(name: str, data: Data) -> bool:
 
 def chunks_of(name: str, data: Data, seed: int) -> Iterator[Data]:
     """The chunks of an iterable as they come, or those of an array in a random order."""
-    if is_chunked(name, data):
-        return iter(data)
+    return iter(data) if is_chunked(name, data) else _shuffled_chunks(name, data, seed)
+
+
+def _shuffled_chunks(name: str, data: Data, seed: int) -> Iterator[Table]:
     array = ShuffledArray(name, data, seed)
     step = slab_rows(array.schema["d"], 2)
-    slabs = (array.read(first, min(step, array.n - first)) for first in range(0, array.n, step))
     columns, units = array.schema["columns"], array.schema["units"]
-    return (Table(name, slab, columns=columns, units=units) for slab in slabs)
+    for first in range(0, array.n, step):
+        rows = array.read(first, min(step, array.n - first))
+        yield Table(name, rows, columns=columns, units=units)
 
 
 def slabs_of(

@@ -13,6 +13,7 @@ from scipy import special
 
 from .._typing import Bools, Floats
 from ..kernels import Kernel
+from .candidates import PILOT_ROWS
 from .moments import Moments, covariance_of
 
 # How often each of the three checks may raise a false alarm.
@@ -40,7 +41,7 @@ def columns_in_use(kernels: Sequence[Kernel], d: int) -> Bools:
 
 def start_tracker(x: Floats, y: Floats, kernels: Sequence[Kernel]) -> Tracker:
     """A tracker that is scaled to these first rows, and has counted none."""
-    head = np.stack([x[:128], y[:128]])
+    head = np.stack([x[:PILOT_ROWS], y[:PILOT_ROWS]])
     n, d = head.shape[1:]
     centre = np.sort(head, axis=1)[:, n // 2]
     with np.errstate(over="ignore"):
@@ -112,7 +113,7 @@ def find_dependence(
     counts = (variance > 0).sum(axis=(0, 2))
     if np.abs(scores).max() > -special.ndtri(_FALSE_ALARM / max(2 * counts.sum(), 1)):
         sample, feature, j = np.unravel_index(np.abs(scores).argmax(), scores.shape)
-        label = repr(columns[j]) if columns else j
+        label = repr(columns[int(j)]) if columns else j
         return (
             f"each row of {'xy'[sample]} depends on the one before in the "
             f"{('level', 'spread')[feature]} of column {label} "

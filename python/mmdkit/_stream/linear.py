@@ -197,13 +197,13 @@ def _test_slabs(slabs: Iterator[tuple[Floats, Floats, Schema]], design: _Design)
     kernels = design.candidates(pilot[0], pilot[1], schema, split)
     summer, tracker = Summer(kernels, schema["d"], size), start_tracker(x, y, kernels)
 
-    halves: list[Moments] = []
+    halves = [summer(x[:0], y[:0])[0]] * 2
     for x, y, _ in itertools.chain([first], slabs):
         split = design.selection_rows(len(x))
-        parts = [summer(x[at], y[at], tracker["scaling"]) for at in np.s_[:split, split:]]
-        for moments, sums in parts:
+        for half, rows in enumerate(np.s_[:split, split:]):
+            moments, sums = summer(x[rows], y[rows], tracker["scaling"])
+            halves[half] = add_moments(halves[half], moments)
             tracker = track(tracker, moments["blocks"] * size, sums)
-        halves = [add_moments(a, b) for a, (b, _) in zip(halves or [None] * 2, parts, strict=True)]
     selected, tested = halves
 
     weights = design.choose(kernels, pilot, lambda: selected)
@@ -213,8 +213,8 @@ def _test_slabs(slabs: Iterator[tuple[Floats, Floats, Schema]], design: _Design)
 
 
 def _combine(kernels: Sequence[Kernel], weights: Floats) -> Kernel:
-    used = np.flatnonzero(weights)
-    return kernels[used[0]] if used.size == 1 else Sum([kernels[k] for k in used], weights[used])
+    used = list(itertools.compress(kernels, weights))
+    return used[0] if len(used) == 1 else Sum(used, weights[weights > 0])
 
 
 def _report(

@@ -12,7 +12,7 @@ from .._storage import public
 from .._typing import Data, Floats, Seed
 from ..kernels import Kernel
 from .backlog import Backlog, Schema, check_lead, drain, empty_backlog, keep, matched, receive, take
-from .candidates import check_kernels, column_spreads, default_kernels, resolve
+from .candidates import check_fit, check_kernels, column_spreads, default_kernels, resolve
 from .dependence import columns_in_use
 from .fourier import draw_frequencies
 from .locked import Locked
@@ -110,7 +110,7 @@ class SequentialMMDTest(Locked):
 
     @property
     def pvalue(self) -> float:
-        """One over the largest wealth so far, which is valid at any time; NaN if `reason` is set."""
+        """One over the largest wealth so far, valid at any time; NaN if `reason` is set."""
         games = self._state["games"]
         if games is None:
             return 1.0
@@ -147,8 +147,7 @@ class SequentialMMDTest(Locked):
             check_lead(backlog)
             schema = backlog["schema"]
             if schema and not earlier["schema"] and self._kernels:
-                # A kernel that does not fit the columns must fail now, not after the warm-up.
-                resolve(self._kernels, *np.zeros((2, 1, schema["d"])), schema["columns"])
+                check_fit(self._kernels, schema)
             if schema and games is None and matched(backlog) >= _WARM_UP:
                 games = self._start(*take(backlog, _WARM_UP)[:2], schema)
             if games is not None:

@@ -39,7 +39,7 @@ def estimate(moments: Moments, block_size: int, weights: Floats | None = None) -
 
     def quadratic(matrix: Floats) -> Floats:
         values = np.diag(matrix) if weights is None else np.array([weights @ matrix @ weights])
-        return np.maximum(values, 0)
+        return np.asarray(np.maximum(values, 0))
 
     blocks, total, nonzero = moments["blocks"], moments["total"], moments["nonzero"]
     if weights is not None:

@@ -12,7 +12,7 @@ from .._storage import Stored, public, read_only
 from .._typing import Data, Floats
 from ..kernels import Kernel
 from .backlog import Backlog, check_lead, drain, empty_backlog, join, keep, matched, receive, take
-from .candidates import check_kernels, resolve
+from .candidates import PILOT_ROWS, check_fit, check_kernels, resolve
 from .dependence import Tracker, find_dependence, merge_trackers, start_tracker, track
 from .locked import Locked
 from .moments import (
@@ -133,9 +133,7 @@ class StreamingMMD(Locked):
                 receive(earlier, x, y)  # raises, and names the row
                 raise ValueError("x or y changed while it was being read")
             if earlier["schema"] is None and backlog["schema"] is not None:
-                # A kernel that does not fit the columns must fail now, not a page later.
-                schema = backlog["schema"]
-                resolve(self._kernels, *np.zeros((2, 1, schema["d"])), schema["columns"])
+                check_fit(self._kernels, backlog["schema"])
             self._state = State(backlog=backlog, tally=state["tally"])
         return self
 
@@ -152,8 +150,7 @@ class StreamingMMD(Locked):
             backlog = join(self._state["backlog"], theirs["backlog"], self._block_size)
             check_lead(backlog)
             tally = _merge_tallies(self._state["tally"], theirs["tally"])
-            state = self._advance(State(backlog=backlog, tally=tally))
-            self._state = state
+            self._state = self._advance(State(backlog=backlog, tally=tally))
         return self
 
     def result(self, alpha: float = 0.05) -> StreamingMMDResult:
@@ -202,9 +199,9 @@ class StreamingMMD(Locked):
 
     def _add(self, tally: Tally | None, x: Floats, y: Floats, backlog: Backlog) -> Tally:
         if tally is None:
-            _require_finite(x[:128], y[:128])
+            _require_finite(x[:PILOT_ROWS], y[:PILOT_ROWS])
             schema = backlog["schema"]
-            kernels = resolve(self._kernels, x[:128], y[:128], schema and schema["columns"])
+            kernels = resolve(self._kernels, x, y, schema and schema["columns"])
             before, tracker = None, start_tracker(x, y, kernels)
         else:
             kernels, before, tracker = tally["kernels"], tally["moments"], tally["tracker"]

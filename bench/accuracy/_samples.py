@@ -1,0 +1,17 @@
+"""Pairs of samples that several benchmarks draw."""
+
+import numpy as np
+
+
+def blobs(rng: np.random.Generator, n: int) -> tuple[np.ndarray, np.ndarray]:
+    """A 5 × 5 grid of Gaussians, 15 apart: round in x, and in y stretched along the diagonal."""
+    centres = 15.0 * rng.integers(5, size=(2, n, 2))
+    stretch = np.array([[np.sqrt(10), np.sqrt(10)], [-1, 1]]) / np.sqrt(2)  # eigenvalues 10 and 1
+    return centres[0] + rng.normal(size=(n, 2)), centres[1] + rng.normal(size=(n, 2)) @ stretch
+
+
+def features(rng: np.random.Generator, n: int, d: int) -> tuple[np.ndarray, np.ndarray]:
+    """Standard normal rows; each row of y gets +0.5 in one of its first two columns."""
+    x, y = rng.normal(size=(2, n, d))
+    y[np.arange(n), rng.integers(2, size=n)] += 0.5
+    return x, y
