@@ -1,4 +1,8 @@
+#include <algorithm>
+
 #include "bindings/common.hpp"
+#include "gram/line.hpp"
+#include "gram/permutation.hpp"
 #include "gram/sums.hpp"
 #include "gram/typical_distances.hpp"
 
@@ -10,6 +14,10 @@ using gram::Sample;
 Sample view(const Array& rows, Index dim) {
   require(rows.ndim() == 2 && rows.shape(1) == dim && dim > 0, "samples must be (rows, dim)");
   return {rows.data(), rows.shape(0), dim};
+}
+
+std::vector<Index> to_indices(const IndexArray& array) {
+  return {array.data(), array.data() + array.size()};
 }
 
 Index common_dim(const std::vector<Kernel>& kernels) {
@@ -50,6 +58,49 @@ Array matrix(const Kernel& kernel, const Array& x, const Array& y) {
   return values;
 }
 
+double line_sum(const Kernel& kernel, const Array& x, const Array& y) {
+  require(kernel.dim == 1, "the kernel must have one column");
+  const Sample first = view(x, 1), second = view(y, 1);
+  const py::gil_scoped_release release;
+  return gram::line_sum(kernel, first, second);
+}
+
+py::tuple permute(const std::vector<Kernel>& kernels, const Array& x, const Array& y,
+                  const gram::Splits& splits) {
+  const Index dim = common_dim(kernels), count = std::ssize(kernels);
+  const Sample first = view(x, dim), second = view(y, dim);
+  require(splits.rows(0) == first.count && splits.rows(1) == second.count,
+          "the splits are of other samples");
+  gram::Permuted result;
+  {
+    const py::gil_scoped_release release;
+    result = gram::permute(kernels, first, second, splits);
+  }
+  return py::make_tuple(
+      Array({count, splits.count()}, result.mmd2.data()),
+      Array({count, Index{2}, first.count + second.count}, result.row_sums.data()),
+      Array({count, Index{3}}, result.squares.data()));
+}
+
+py::tuple permute_on_line(const Array& gaps, const IndexArray& order, const gram::Splits& splits) {
+  const Index n = splits.rows(0) + splits.rows(1);
+  const std::vector<Index> rows = to_indices(order);
+  require(gaps.size() == n - 1 && order.size() == n && !splits.grouped() &&
+              std::ranges::all_of(rows, [n](Index row) { return row >= 0 && row < n; }),
+          "the splits are of other samples");
+  gram::PermutedOnLine result;
+  {
+    const py::gil_scoped_release release;
+    result = gram::permute_on_line(gaps.data(), rows, splits);
+  }
+  return py::make_tuple(to_array(result.mmd2), result.mean_value);
+}
+
+gram::Splits make_splits(const IndexArray& x_sizes, const IndexArray& y_sizes, Index count,
+                         std::optional<std::uint64_t> seed) {
+  return {to_indices(x_sizes), to_indices(y_sizes), count, seed};
+}
+
 Array typical_distances(const std::vector<Array>& arrays) {
   require(!arrays.empty() && arrays[0].ndim() == 2, "samples must be (rows, dim)");
   std::vector<Sample> samples;
@@ -69,6 +120,10 @@ void bind_gram(py::module_& module) {
   module.def("block_sums", block_sums);
   module.def("row_sums", row_sums);
   module.def("matrix", matrix);
+  module.def("line_sum", line_sum);
+  py::class_<gram::Splits>(module, "Splits").def(py::init(&make_splits));
+  module.def("permute", permute);
+  module.def("permute_on_line", permute_on_line);
   module.def("typical_distances", typical_distances);
 }
 

@@ -2,23 +2,19 @@
 
 #include <algorithm>
 
+#include "gram/compensated_sum.hpp"
+
 namespace mmdkit::gram {
 
 std::array<double, 3> block_sums(const Kernel& kernel, const Sample& x, const Sample& y,
                                  Pairs pairs) {
-  // MMD² is a small difference of these sums, so their rounding errors are carried along (Kahan).
-  std::array<double, 3> sums{};
-  std::array<double, 3> excess{};
+  std::array<CompensatedSum, 3> sums;
   const auto reduce = [](Tile& tile, double* out) { *out = tile.sum(0); };
   const auto merge = [&](const Chunk& rows, const Chunk& columns, const double* out) {
-    const int block = rows.sample + columns.sample;
-    const double term = *out - excess[block];
-    const double total = sums[block] + term;
-    excess[block] = (total - sums[block]) - term;
-    sums[block] = total;
+    sums[rows.sample + columns.sample].add(*out);
   };
   walk(Tiling({kernel}, x, y), pairs, {1, 0, reduce, merge});
-  return sums;
+  return {sums[0].value(), sums[1].value(), sums[2].value()};
 }
 
 void row_sums(const std::vector<Kernel>& kernels, const Sample& x, const Sample& y, double* out) {

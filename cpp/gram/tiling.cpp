@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 
 #include "parallel/blocks.hpp"
 
@@ -33,8 +34,9 @@ double typical_value(const std::vector<Chunk>& chunks, Index dim, Index column) 
 
 }  // namespace
 
-Tiling::Tiling(const std::vector<Kernel>& kernels, const Sample& x, const Sample& y)
-    : dim_(x.dim), x_chunks_(ceil_div(x.count, kTile)) {
+Tiling::Tiling(const std::vector<Kernel>& kernels, const Sample& x, const Sample& y,
+               std::vector<Index> first_partner)
+    : dim_(x.dim), x_chunks_(ceil_div(x.count, kTile)), first_partner_(std::move(first_partner)) {
   for (Index i = 0; i < x.count; i += kTile) {
     chunks_.push_back({x.row(i), std::min(kTile, x.count - i), i, 0});
   }
@@ -116,11 +118,14 @@ const double* Tile::squared_distances(Index geometry) {
 
   const Index stride = width();
   std::fill(r2 + a.count * stride, r2 + height() * stride, HUGE_VAL);
-  if (b.count == stride && row_chunk_ != column_chunk_) return r2;
+  const auto unpaired = [&](Index i) {
+    return std::clamp<Index>(tiling_.first_partner(rows().first + i) - columns().first, 0, b.count);
+  };
+  if (b.count == stride && unpaired(a.count - 1) == 0) return r2;
   for (Index i = 0; i < a.count; ++i) {
     double* row = r2 + i * stride;
     std::fill(row + b.count, row + stride, HUGE_VAL);
-    if (row_chunk_ == column_chunk_) std::fill_n(row, i + 1, HUGE_VAL);
+    std::fill_n(row, unpaired(i), HUGE_VAL);
   }
   return r2;
 }

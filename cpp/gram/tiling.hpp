@@ -40,7 +40,10 @@ struct Chunk {
 
 class Tiling {
  public:
-  Tiling(const std::vector<Kernel>& kernels, const Sample& x, const Sample& y);
+  // Pooled row i pairs with the rows from first_partner[i] on, which must not fall as i rises.
+  // By default it pairs with all later rows.
+  Tiling(const std::vector<Kernel>& kernels, const Sample& x, const Sample& y,
+         std::vector<Index> first_partner = {});
 
   [[nodiscard]] const std::vector<Chunk>& chunks() const { return chunks_; }
   [[nodiscard]] Index x_chunks() const { return x_chunks_; }
@@ -66,9 +69,13 @@ class Tiling {
   Term place(const KernelTerm& term);
   void pack(Geometry& geometry) const;
   [[nodiscard]] simd::Metric metric(const Geometry& geometry) const;
+  [[nodiscard]] Index first_partner(Index row) const {
+    return first_partner_.empty() ? row + 1 : first_partner_[row];
+  }
 
   Index dim_;
   Index x_chunks_;
+  std::vector<Index> first_partner_;
   std::vector<Chunk> chunks_;
   std::vector<Geometry> geometries_;
   std::vector<std::vector<Term>> kernels_;

@@ -11,7 +11,7 @@ namespace {
 
 constexpr Index kExactRows = 1024;
 constexpr Index kSortedRows = Index{1} << 18;
-constexpr Index kPairs = Index{1} << 16;
+constexpr Index kPairs = Index{1} << 15;
 
 // The fractional part of step times the golden ratio, which fills [0, 1) evenly.
 double golden(Index step) {
@@ -58,19 +58,26 @@ Majority find_majority(const std::vector<Sample>& samples, Index n, Index dim) {
   return 2 * best.count > n ? best : Majority{};
 }
 
+struct Keyed {
+  double first;  // the row's first number, which settles most comparisons
+  const double* row;
+};
+
 // The `count` rows outside the majority, thinned to kSortedRows, in lexicographic order.
-std::vector<const double*> sorted_rest(const std::vector<Sample>& samples, const Majority& majority,
-                                       Index count, Index dim) {
+std::vector<Keyed> sorted_rest(const std::vector<Sample>& samples, const Majority& majority,
+                               Index count, Index dim) {
   const double share = static_cast<double>(kSortedRows) / static_cast<double>(count);
-  std::vector<const double*> rows;
+  std::vector<Keyed> rows;
+  rows.reserve(std::min(count, kSortedRows));
   Index seen = 0;
   for_rows(samples, [&](const double* row) {
     if (majority.count > 0 && std::equal(row, row + dim, majority.row)) return;
-    if (golden(seen++) < share) rows.push_back(row);
+    if (golden(seen++) < share) rows.push_back({*row, row});
   });
   // Unlike std::sort, this stays in bounds even if another thread writes to the rows.
-  std::ranges::stable_sort(rows, [dim](const double* a, const double* b) {
-    return std::lexicographical_compare(a, a + dim, b, b + dim);
+  std::ranges::stable_sort(rows, [dim](const Keyed& a, const Keyed& b) {
+    if (a.first != b.first) return a.first < b.first;
+    return std::lexicographical_compare(a.row, a.row + dim, b.row, b.row + dim);
   });
   return rows;
 }
@@ -80,9 +87,9 @@ std::vector<const double*> sorted_rest(const std::vector<Sample>& samples, const
 std::vector<double> lattice_distances(const std::vector<Sample>& samples, Index n, Index dim) {
   const Majority majority = find_majority(samples, n, dim);
   const Index rest = n - majority.count;
-  const std::vector<const double*> rows = sorted_rest(samples, majority, rest, dim);
+  const std::vector<Keyed> rows = sorted_rest(samples, majority, rest, dim);
   if (rows.empty()) return {};
-  const auto at = [&](double u) { return rows[static_cast<Index>(u * rows.size())]; };
+  const auto at = [&](double u) { return rows[static_cast<Index>(u * rows.size())].row; };
   // There are majority · rest pairs with a majority row, and rest² / 2 without.
   const auto with_majority =
       static_cast<Index>(kPairs * (majority.count / (majority.count + 0.5 * rest)));

@@ -2,6 +2,8 @@
 // to kStrip and its columns to kBand. Padding holds an infinite distance, which is a zero kernel.
 #pragma once
 
+#include <cstdint>
+
 #include "kernel/kernel.hpp"
 #include "simd/table.hpp"
 
@@ -31,6 +33,16 @@ constexpr Index packed_size(Index count, Index columns) {
   return kTile + padded(count, kBand) * columns;
 }
 
+inline constexpr Index kMostSplits = 1024;
+inline constexpr Index kNibbles = kTile / 4;
+
+// Which of a tile's rows and columns each split of the pooled sample marks.
+struct Marks {
+  Index splits;                 // at most kMostSplits
+  const std::uint8_t* rows;     // (splits, kNibbles): the bits of four rows, times kStrip
+  const std::uint8_t* columns;  // (kTile / kStrip, splits): the bits of eight columns
+};
+
 struct GramOps {
   // Returns false if the rows are too far from `centre` for the product form.
   bool (*pack)(const Metric& metric, const double* centre, const double* rows, Index count,
@@ -46,6 +58,9 @@ struct GramOps {
   // Writes the sums of a tile's rows and columns, and returns the sum of its squares.
   double (*margins)(const double* values, Index height, Index width, double* row_sums,
                     double* column_sums);
+  // Writes, for each split, the sum of the values whose row and column are both marked.
+  void (*marked_sums)(const double* values, Index height, Index width, const Marks& marks,
+                      double* sums);
 
   // ‖a − b‖, without overflow or underflow in the squares.
   double (*distance)(const double* a, const double* b, Index dim);

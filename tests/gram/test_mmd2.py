@@ -72,3 +72,20 @@ def test_bad_input():
         mk.mmd2([0, 1], [0, 1], "rbf")
     with pytest.raises(ValueError, match="linear_mmd_test"):
         mk.mmd2(np.zeros(20_000_000), [0, 1])
+
+
+@pytest.mark.parametrize("bandwidth", [1e-6, 3e-3, 0.03, 1.0, 1e4])
+@pytest.mark.parametrize("shape", ["smooth", "ties", "far", "overflow"])
+def test_sorted_sums_match_the_tiles(rng, bandwidth, shape):
+    x, y = rng.standard_t(3, 900), rng.normal(0.3, size=700)
+    if shape == "ties":
+        x, y = x.round(1), y.round(1)
+    elif shape == "far":
+        x[::2] += 1e9
+        y[::3] += 1e9
+    elif shape == "overflow":
+        x[:2], y[:2] = (1e308, -1e308), (1e308, -1e308)
+    for kernel in (Gaussian(bandwidth), Sum([Laplace(bandwidth), Gaussian(2.0)], [2, 1])):
+        xx, xy, yy = kernel(x), kernel(x, y), kernel(y)
+        expected = reference.off_diagonal_mean(xx) - 2 * xy.mean() + reference.off_diagonal_mean(yy)
+        assert mk.mmd2(x, y, kernel) == pytest.approx(expected, abs=5e-15)

@@ -61,3 +61,17 @@ def gaussian_conv_mmd2(precision, x, y, covariances):
             for i, j in itertools.permutations(range(len(x)), 2)
         ]
     )
+
+
+def all_splits_mmd2(kernel, x, y, x_sizes=None, y_sizes=None):
+    """The unbiased MMD² of every split of the units, without the pairs inside a unit."""
+    x_sizes, y_sizes = x_sizes or [1] * len(x), y_sizes or [1] * len(y)
+    units = np.repeat(np.arange(len(x_sizes) + len(y_sizes)), x_sizes + y_sizes)
+    pooled = np.concatenate([x, y])
+    values = np.where(units[:, None] == units, np.nan, gram(kernel, pooled, pooled))
+    statistics = []
+    for chosen in itertools.combinations(range(units.max() + 1), len(x_sizes)):
+        a = np.isin(units, chosen)
+        xx, xy, yy = (np.nanmean(values[i][:, j]) for i, j in [(a, a), (a, ~a), (~a, ~a)])
+        statistics.append(xx - 2 * xy + yy)
+    return np.array(statistics)

@@ -26,7 +26,7 @@ _BATCH = 4096  # rows whose interpolation weights are held at once
 def smoothed_means(
     kernel: Kernel, x: Floats, y: Floats, noise: Noise
 ) -> tuple[float, float] | None:
-    """Unbiased estimates of E k(X, Y + e) and E k(Y + e, Y′ + e′), or None without a closed form."""
+    """Unbiased estimates of E k(X, Y + e) and E k(Y + e, Y′ + e′), if a closed form gives them."""
     parts = kernel._parts(x.shape[1])
     if not noise.gaussian or any(part.term.profile != "Gaussian" for part in parts):
         return None

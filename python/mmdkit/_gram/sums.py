@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from .. import _core
 from .._input import Table
 from .._typing import Floats
@@ -10,6 +12,9 @@ from ..kernels import Gaussian, Kernel
 from ..kernels._base import check_kernel, embed
 
 MAX_ROWS = 20_000_000
+# On one column, these profiles are summed in O(n log n) from this many rows on.
+_SORTABLE = ("Gaussian", "Laplace")
+_SORTED_ROWS = 1000
 
 
 def check_size(x: Table, y: Table, limit: int = MAX_ROWS) -> None:
@@ -44,7 +49,26 @@ class BlockSums(NamedTuple):
         return max(within - 2 * self.between / (n * m), 0.0)
 
 
+def _sorted_line(
+    kernel: Kernel, x: Floats, y: Floats
+) -> tuple[_core.kernel.Kernel, Floats, Floats] | None:
+    """The kernel and the sorted samples on one column, if sorting is the quicker way to sum."""
+    parts = kernel._parts(x.shape[1])
+    if any(matrix is not None or term.profile not in _SORTABLE for matrix, term in parts):
+        return None
+    used = np.flatnonzero(np.any([term.inverse_bandwidth for _, term in parts], axis=0))
+    if len(used) != 1:
+        return None
+    terms = [term._replace(inverse_bandwidth=term.inverse_bandwidth[used]) for _, term in parts]
+    return _core.kernel.Kernel(terms), np.sort(x[:, used], axis=0), np.sort(y[:, used], axis=0)
+
+
 def block_sums(kernel: Kernel, x: Floats, y: Floats) -> BlockSums:
+    if len(x) + len(y) >= _SORTED_ROWS and (line := _sorted_line(kernel, x, y)):
+        native, a, b = line
+        peak = kernel._peak(x.shape[1])
+        xx, yy = ((_core.gram.line_sum(native, s, s) - len(s) * peak) / 2 for s in (a, b))
+        return BlockSums(xx, _core.gram.line_sum(native, a, b), yy)
     (native,), (a, b) = embed([kernel], [x, y])
     return BlockSums(*_core.gram.block_sums(native, a, b, True))
 
@@ -56,6 +80,8 @@ def sum_within(kernel: Kernel, x: Floats) -> float:
 
 def sum_between(kernel: Kernel, x: Floats, y: Floats) -> float:
     """Σ k(xᵢ, yⱼ)."""
+    if min(len(x), len(y)) >= _SORTED_ROWS and (line := _sorted_line(kernel, x, y)):
+        return _core.gram.line_sum(*line)
     (native,), (a, b) = embed([kernel], [x, y])
     return _core.gram.block_sums(native, a, b, False)[1]
 

@@ -11,7 +11,7 @@ from .._typing import Floats
 def typical_distances(samples: Sequence[Floats]) -> Floats:
     """The non-zero distances in the pooled samples, or a single 1 if there are none.
 
-    All of them up to 1,024 rows, and otherwise those of 65,536 evenly spread pairs.
+    All of them up to 1,024 rows, and otherwise those of 32,768 evenly spread pairs.
     """
     distances = _core.gram.typical_distances(samples)
     return distances.clip(1e-300, 1e300, out=distances) if distances.size else np.ones(1)

@@ -1,0 +1,46 @@
+"""Default bandwidths. They depend on the pooled rows alone, which keeps a permutation test exact."""
+
+import numpy as np
+
+from .._typing import Floats
+from ..kernels import Gaussian, Kernel
+from ..kernels._median import typical_distances
+
+_MOST_RUNGS = 10
+_UNEQUAL_SPREADS = 3  # the ratio beyond which the widest columns drown the others
+
+
+def distance_range(x: Floats, y: Floats) -> tuple[float, float, Floats]:
+    """Half the distance to a near neighbour, nearly the largest distance, and all, sorted."""
+    distances = np.sort(typical_distances([x, y]))
+    near, far = distances[(np.array([2 / (len(x) + len(y)), 0.99]) * len(distances)).astype(int)]
+    return near / 2, far, distances
+
+
+def bandwidth_ladder(x: Floats, y: Floats) -> Floats:
+    """Bandwidths at most a factor of two apart, thinned to ten, over the scales that the data have."""
+    low, high, distances = distance_range(x, y)
+    rungs = np.geomspace(low, high, int(np.ceil(np.log2(high) - np.log2(low) - 1e-9)) + 1)
+    # Between far clusters lie scales with no pairs, where all bandwidths see the same.
+    rungs = rungs[np.searchsorted(distances, 3 * rungs) > np.searchsorted(distances, rungs / 3)]
+    kept = np.linspace(0, len(rungs) - 1, min(len(rungs), _MOST_RUNGS))
+    return np.asarray(rungs[kept.round().astype(int)])
+
+
+def _spread(values: Floats) -> float:
+    """The interquartile range, or for a column of mostly one value its mean deviation."""
+    values = np.sort(values) / 2  # so that differences cannot overflow
+    low, middle, high = values[np.arange(1, 4) * len(values) // 4]
+    return float(high - low or np.sum(np.abs(values - middle) / len(values)))
+
+
+def default_kernels(x: Floats, y: Floats) -> list[Kernel]:
+    """A ladder of Gaussians, and a second in standardised columns if their spreads differ."""
+    kernels: list[Kernel] = [Gaussian(h) for h in bandwidth_ladder(x, y)]
+    spreads = np.array([_spread(np.concatenate(pair)) for pair in zip(x.T, y.T, strict=True)])
+    varying = spreads > 0
+    if varying.any() and spreads.max() > _UNEQUAL_SPREADS * spreads[varying].min():
+        spreads[~varying] = spreads.max()
+        rungs = bandwidth_ladder(x / spreads, y / spreads)
+        kernels += [Gaussian(h * spreads) for h in rungs]
+    return kernels
