@@ -114,6 +114,17 @@ Array typical_distances(const std::vector<Array>& arrays) {
   return to_array(distances);
 }
 
+Array distances_with_ties(const Array& rest, const Array& tied, double copies) {
+  const Sample others = view(rest, tied.size());
+  require(copies >= 0 && copies < 1e300, "copies must be a count");
+  std::vector<double> distances;
+  {
+    const py::gil_scoped_release release;
+    distances = gram::typical_distances(others, tied.data(), copies);
+  }
+  return to_array(distances);
+}
+
 }  // namespace
 
 void bind_gram(py::module_& module) {
@@ -125,6 +136,7 @@ void bind_gram(py::module_& module) {
   module.def("permute", permute);
   module.def("permute_on_line", permute_on_line);
   module.def("typical_distances", typical_distances);
+  module.def("distances_with_ties", distances_with_ties);
 }
 
 }  // namespace mmdkit::bindings

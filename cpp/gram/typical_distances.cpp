@@ -10,7 +10,6 @@ namespace mmdkit::gram {
 namespace {
 
 constexpr Index kExactRows = 1024;
-constexpr Index kSortedRows = Index{1} << 18;
 constexpr Index kPairs = Index{1} << 15;
 
 // The fractional part of step times the golden ratio, which fills [0, 1) evenly.
@@ -18,106 +17,79 @@ double golden(Index step) {
   return static_cast<double>(static_cast<std::uint64_t>(step) * 0x9e3779b97f4a7c15 >> 11) * 0x1p-53;
 }
 
-template <class Visit>
-void for_rows(const std::vector<Sample>& samples, Visit visit) {
-  for (const Sample& sample : samples) {
-    for (Index i = 0; i < sample.count; ++i) {
-      visit(sample.row(i));
-      if (i % 4096 == 4095) parallel::poll_interrupt();
-    }
-  }
+struct Row {
+  double first;  // its first number, which settles most comparisons
+  const double* values;
+};
+
+void append(const Sample& sample, std::vector<Row>& rows) {
+  rows.reserve(rows.size() + sample.count);
+  for (Index i = 0; i < sample.count; ++i) rows.push_back({*sample.row(i), sample.row(i)});
 }
 
-std::vector<double> all_distances(const std::vector<Sample>& samples, Index dim) {
-  std::vector<const double*> rows;
-  for_rows(samples, [&](const double* row) { rows.push_back(row); });
+void sort(std::vector<Row>& rows, Index dim) {
+  // Unlike std::sort, this stays in bounds even if the rows hold NaN.
+  std::ranges::stable_sort(rows, [dim](const Row& a, const Row& b) {
+    if (a.first != b.first) return a.first < b.first;
+    return std::lexicographical_compare(a.values, a.values + dim, b.values, b.values + dim);
+  });
+}
+
+std::vector<double> all_distances(const std::vector<Row>& rows, Index dim) {
   const Index n = std::ssize(rows);
   std::vector<double> distances(n * (n - 1) / 2);
   const auto distance = simd::active().gram->distance;
   parallel::for_blocks(n, (3 + 0.2 * dim) * distances.size(), [&](Index i, int) {
-    for (Index j = 0; j < i; ++j) distances[i * (i - 1) / 2 + j] = distance(rows[i], rows[j], dim);
+    for (Index j = 0; j < i; ++j) {
+      distances[i * (i - 1) / 2 + j] = distance(rows[i].values, rows[j].values, dim);
+    }
   });
+  std::erase(distances, 0.0);
   return distances;
 }
 
-struct Majority {
-  const double* row = nullptr;
-  Index count = 0;
-};
-
-// The row that makes up more than half of the n, if there is one (Boyer–Moore).
-Majority find_majority(const std::vector<Sample>& samples, Index n, Index dim) {
-  Majority best;
-  const auto matches = [&](const double* row) { return std::equal(row, row + dim, best.row); };
-  for_rows(samples, [&](const double* row) {
-    if (best.count == 0) best.row = row;
-    best.count += matches(row) ? 1 : -1;
-  });
-  best.count = 0;
-  for_rows(samples, [&](const double* row) { best.count += matches(row); });
-  return 2 * best.count > n ? best : Majority{};
-}
-
-struct Keyed {
-  double first;  // the row's first number, which settles most comparisons
-  const double* row;
-};
-
-// The `count` rows outside the majority, thinned to kSortedRows, in lexicographic order.
-std::vector<Keyed> sorted_rest(const std::vector<Sample>& samples, const Majority& majority,
-                               Index count, Index dim) {
-  const double share = static_cast<double>(kSortedRows) / static_cast<double>(count);
-  std::vector<Keyed> rows;
-  rows.reserve(std::min(count, kSortedRows));
-  Index seen = 0;
-  for_rows(samples, [&](const double* row) {
-    if (majority.count > 0 && std::equal(row, row + dim, majority.row)) return;
-    if (golden(seen++) < share) rows.push_back({*row, row});
-  });
-  // Unlike std::sort, this stays in bounds even if another thread writes to the rows.
-  std::ranges::stable_sort(rows, [dim](const Keyed& a, const Keyed& b) {
-    if (a.first != b.first) return a.first < b.first;
-    return std::lexicographical_compare(a.row, a.row + dim, b.row, b.row + dim);
-  });
-  return rows;
-}
-
-// Pairs lie on a lattice over the sorted rows. Pairs within a majority are left out beforehand, so
-// at least half of those taken have a non-zero distance, however many rows tie.
-std::vector<double> lattice_distances(const std::vector<Sample>& samples, Index n, Index dim) {
-  const Majority majority = find_majority(samples, n, dim);
-  const Index rest = n - majority.count;
-  const std::vector<Keyed> rows = sorted_rest(samples, majority, rest, dim);
+// Pairs lie on a lattice over the sorted rows, and none is spent on two copies of `tied`.
+std::vector<double> lattice_distances(const std::vector<Row>& rows, const double* tied,
+                                      double copies, Index dim) {
   if (rows.empty()) return {};
-  const auto at = [&](double u) { return rows[static_cast<Index>(u * rows.size())].row; };
-  // There are majority · rest pairs with a majority row, and rest² / 2 without.
-  const auto with_majority =
-      static_cast<Index>(kPairs * (majority.count / (majority.count + 0.5 * rest)));
+  const auto at = [&](double u) { return rows[static_cast<Index>(u * rows.size())].values; };
+  // There are copies · rows pairs with the tied row, and rows² / 2 without.
+  const auto with_tied = static_cast<Index>(kPairs * (copies / (copies + 0.5 * rows.size())));
 
   constexpr Index kBlock = 512;
   std::vector<double> distances(kPairs);
   const auto distance = simd::active().gram->distance;
   parallel::for_blocks(kPairs / kBlock, (5 + 0.5 * dim) * kPairs, [&](Index block, int) {
     for (Index t = block * kBlock; t < (block + 1) * kBlock; ++t) {
-      const double* first = t < with_majority
-                                ? majority.row
-                                : at((t - with_majority + 0.5) / (kPairs - with_majority));
+      const double* first = t < with_tied ? tied : at((t - with_tied + 0.5) / (kPairs - with_tied));
       distances[t] = distance(first, at(golden(t)), dim);
     }
   });
+  std::erase(distances, 0.0);
   return distances;
 }
 
 }  // namespace
 
 std::vector<double> typical_distances(const std::vector<Sample>& samples) {
-  Index n = 0;
-  for (const Sample& sample : samples) n += sample.count;
   const Index dim = samples[0].dim;
-  std::vector<double> distances =
-      n <= kExactRows ? all_distances(samples, dim) : lattice_distances(samples, n, dim);
-  std::erase(distances, 0.0);
-  return distances;
+  std::vector<Row> rows;
+  for (const Sample& sample : samples) append(sample, rows);
+  if (std::ssize(rows) <= kExactRows) return all_distances(rows, dim);
+  sort(rows, dim);
+  // A row that fills half the sample is in the middle. With its copies set apart, at least half
+  // of the pairs have a non-zero distance.
+  const double* middle = rows[rows.size() / 2].values;
+  const auto copies = std::erase_if(
+      rows, [&](const Row& row) { return std::equal(middle, middle + dim, row.values); });
+  return lattice_distances(rows, middle, static_cast<double>(copies), dim);
+}
+
+std::vector<double> typical_distances(const Sample& rest, const double* tied, double copies) {
+  std::vector<Row> rows;
+  append(rest, rows);
+  sort(rows, rest.dim);
+  return lattice_distances(rows, tied, copies, rest.dim);
 }
 
 }  // namespace mmdkit::gram

@@ -7,9 +7,11 @@
 
 namespace mmdkit::gram {
 
-// The non-zero distances between the pooled rows, in bounded memory: all of them for up to 1,024
-// rows, and otherwise those of an evenly spread set of pairs. Up to 2¹⁸ rows, the set does not
-// depend on the order of the rows.
+// The non-zero distances between the pooled rows: all of them for up to 1,024 rows, and otherwise
+// those of an evenly spread set of pairs. The set does not depend on the order of the rows.
 std::vector<double> typical_distances(const std::vector<Sample>& samples);
+
+// The same for `rest` together with `copies` of the row `tied`.
+std::vector<double> typical_distances(const Sample& rest, const double* tied, double copies);
 
 }  // namespace mmdkit::gram

@@ -75,3 +75,12 @@ def all_splits_mmd2(kernel, x, y, x_sizes=None, y_sizes=None):
         xx, xy, yy = (np.nanmean(values[i][:, j]) for i, j in [(a, a), (a, ~a), (~a, ~a)])
         statistics.append(xx - 2 * xy + yy)
     return np.array(statistics)
+
+
+def mmd2_sd(kernel, p, q, n, m):
+    """The unbiased estimate's sd for n and m draws from the points p and q (Hoeffding)."""
+    pp, pq, qq = gram(kernel, p, p), gram(kernel, p, q), gram(kernel, q, q)
+    on_p, on_q = pp.mean(axis=1) - pq.mean(axis=1), qq.mean(axis=1) - pq.mean(axis=0)
+    xx, xy, yy = (np.var(k - k.mean(axis=0) - k.mean(axis=1)[:, None]) for k in (pp, pq, qq))
+    second_order = 2 * xx / (n * (n - 1)) + 4 * xy / (n * m) + 2 * yy / (m * (m - 1))
+    return np.sqrt(4 * on_p.var() / n + 4 * on_q.var() / m + second_order)

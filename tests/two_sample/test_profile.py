@@ -3,9 +3,11 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import mmdkit as mk
 from mmdkit.kernels import Gaussian, Matern, Sum
+from tests.reference import gram as reference
 
 
 def test_agrees_with_one_test_at_a_time(simd, rng):
@@ -19,19 +21,13 @@ def test_agrees_with_one_test_at_a_time(simd, rng):
 
 
 @pytest.mark.parametrize("shift", [0.0, 1.0])
-def test_stderr_matches_the_spread_of_estimates(rng, shift):
-    profiles = [
-        mk.bandwidth_profile(
-            rng.normal(size=60),
-            rng.normal(shift, size=25),
-            [0.05, 1],
-            n_permutations=1,
-            random_state=0,
-        )
-        for _ in range(500)
-    ]
-    stderr = np.median([p.stderr for p in profiles], axis=0)
-    np.testing.assert_allclose(stderr, np.std([p.mmd2 for p in profiles], axis=0), rtol=0.15)
+def test_stderr_matches_the_true_standard_deviation(rng, shift):
+    n, m, bandwidths = 60, 25, [0.05, 1]
+    levels = stats.norm.ppf((np.arange(800) + 0.5) / 800)
+    expected = [reference.mmd2_sd(Gaussian(h), levels, levels + shift, n, m) for h in bandwidths]
+    samples = ((rng.normal(size=n), rng.normal(shift, size=m)) for _ in range(200))
+    stderr = [mk.bandwidth_profile(x, y, bandwidths, n_permutations=1).stderr for x, y in samples]
+    np.testing.assert_allclose(np.median(stderr, axis=0), expected, rtol=0.1)
 
 
 def test_family_and_columns(rng):

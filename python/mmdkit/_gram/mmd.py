@@ -1,20 +1,23 @@
 """The squared MMD of two samples."""
 
+from .._dask import is_dask_array
 from .._input import read_two_samples
 from .._typing import Data
 from ..kernels import Kernel
-from .sums import block_sums, check_size, resolve_kernel
+from .dask_sums import dask_block_sums, read_dask_samples
+from .sums import block_sums, check_size, read_kernel, resolve_kernel
 
 
 def mmd2(x: Data, y: Data, kernel: Kernel | None = None, *, unbiased: bool = True) -> float:
     """The squared Maximum Mean Discrepancy, E k(X, X′) − 2 E k(X, Y) + E k(Y, Y′).
 
-    Time is quadratic in the number of rows, and memory linear.
+    Time is quadratic in the number of rows, and memory linear. One column under a Gaussian or
+    Laplace kernel takes O(n log n).
 
     Parameters
     ----------
     x, y : (n,) or (n, d), and (m,) or (m, d) array-like
-        The samples.
+        The samples. Dask arrays are summed chunk against chunk, on Dask's current scheduler.
     kernel : Kernel, optional
         ``Gaussian("median")`` by default.
     unbiased : bool, default True
@@ -30,10 +33,16 @@ def mmd2(x: Data, y: Data, kernel: Kernel | None = None, *, unbiased: bool = Tru
     >>> round(mk.mmd2([0, 1], [2, 3], mk.kernels.Gaussian(1.0)), 4)
     0.7689
     """
-    first, second = read_two_samples(x, y, min_rows=2 if unbiased else 1)
-    check_size(first, second)
-    kernel = resolve_kernel(kernel, first, second)
-    sums = block_sums(kernel, first.values, second.values)
+    min_rows = 2 if unbiased else 1
+    if is_dask_array(x) or is_dask_array(y):
+        a, b, names = read_dask_samples(x, y, min_rows)
+        kernel = read_kernel(kernel)._resolve([a, b], names)
+        sums = dask_block_sums(kernel, a, b)
+    else:
+        first, second = read_two_samples(x, y, min_rows=min_rows)
+        check_size(first, second)
+        a, b, kernel = first.values, second.values, resolve_kernel(kernel, first, second)
+        sums = block_sums(kernel, a, b)
     if unbiased:
-        return sums.mmd2(first.n, second.n)
-    return sums.biased_mmd2(first.n, second.n, kernel._peak(first.d))
+        return sums.mmd2(len(a), len(b))
+    return sums.biased_mmd2(len(a), len(b), kernel._peak(a.shape[1]))

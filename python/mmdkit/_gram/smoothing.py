@@ -15,7 +15,7 @@ from scipy.interpolate import BarycentricInterpolator
 from .._input import ErrorBars
 from .._typing import Floats
 from ..kernels import Gaussian, Kernel
-from ..kernels._base import Part
+from ..kernels._base import Part, central_row
 from ..noise._measurement import Noise
 from .sums import row_means, sum_within
 
@@ -33,7 +33,7 @@ def smoothed_means(
     if (factored := _factor(noise.bars)) is None:
         return None
     sizes, shape = np.broadcast_to(factored[0], len(x)), factored[1]
-    origin = np.median(x, axis=0)
+    origin = central_row(x)
     means = np.zeros(2)
     for part in parts:
         (a, b), spread = _principal_axes(part, shape, [x - origin, y - origin])

@@ -25,10 +25,13 @@ def check_size(x: Table, y: Table, limit: int = MAX_ROWS) -> None:
         )
 
 
+def read_kernel(kernel: Kernel | None) -> Kernel:
+    return Gaussian() if kernel is None else check_kernel("kernel", kernel)
+
+
 def resolve_kernel(kernel: Kernel | None, x: Table, y: Table) -> Kernel:
     """The user's kernel, or the default, with its bandwidth and columns settled."""
-    kernel = Gaussian() if kernel is None else check_kernel("kernel", kernel)
-    return kernel._resolve([x.values, y.values], x.columns)
+    return read_kernel(kernel)._resolve([x.values, y.values], x.columns or y.columns)
 
 
 class BlockSums(NamedTuple):

@@ -1,4 +1,4 @@
-"""Default bandwidths. They depend on the pooled rows alone, which keeps a permutation test exact."""
+"""Default bandwidths. They depend on the pooled rows alone, so a permutation test stays exact."""
 
 import numpy as np
 
@@ -18,7 +18,7 @@ def distance_range(x: Floats, y: Floats) -> tuple[float, float, Floats]:
 
 
 def bandwidth_ladder(x: Floats, y: Floats) -> Floats:
-    """Bandwidths at most a factor of two apart, thinned to ten, over the scales that the data have."""
+    """Bandwidths a factor of two apart or less, thinned to ten, over the data's scales."""
     low, high, distances = distance_range(x, y)
     rungs = np.geomspace(low, high, int(np.ceil(np.log2(high) - np.log2(low) - 1e-9)) + 1)
     # Between far clusters lie scales with no pairs, where all bandwidths see the same.

@@ -88,6 +88,11 @@ class Kernel(Stored, ABC):
         return sum(part.term.weight for part in self._parts(d))
 
 
+def central_row(sample: Floats) -> Floats:
+    """An origin among the rows, to subtract so that an offset costs no accuracy."""
+    return np.asarray(np.median(np.asarray(sample[:: len(sample) // 64 + 1]), axis=0))
+
+
 def embed(
     kernels: Sequence[Kernel], samples: Sequence[Floats]
 ) -> tuple[list[_core.kernel.Kernel], list[Floats]]:
@@ -112,7 +117,7 @@ def embed(
         ]
         return part.term._replace(inverse_bandwidth=np.concatenate(runs))
 
-    origin = np.median(samples[0], axis=0)  # so that an offset costs no accuracy
+    origin = central_row(samples[0])
     mapped = [
         np.hstack([rows if m is None else (rows - origin) @ m.T for m in matrices.values()])
         for rows in samples

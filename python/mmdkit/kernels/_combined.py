@@ -9,7 +9,7 @@ import numpy as np
 from .._input.table import read_array
 from .._storage import public
 from .._typing import Floats
-from ._base import Kernel, Part, Term, check_kernel
+from ._base import Kernel, Part, Term, central_row, check_kernel
 
 
 @public("mmdkit.kernels")
@@ -106,7 +106,7 @@ class Mapped(Kernel):
     def _map(self, samples: Sequence[Floats]) -> list[Floats]:
         """The samples in the inner kernel's coordinates, up to a common shift."""
         matrix = self._matrix(samples[0].shape[1])
-        origin = np.median(samples[0], axis=0)
+        origin = central_row(samples[0])
         return [(sample - origin) @ matrix.T for sample in samples]
 
     def _resolve(self, samples: Sequence[Floats], names: Sequence[Hashable] | None) -> "Mapped":
