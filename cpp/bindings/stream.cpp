@@ -67,15 +67,15 @@ IndexArray shuffled_positions(Index n, std::uint64_t seed, Index first, Index co
   return positions;
 }
 
-Array shuffled_rows(const Array& values, std::uint64_t seed, Index first, Index count) {
+void shuffled_rows(const Array& values, std::uint64_t seed, Index first, Array& rows) {
   require(values.ndim() == 2 && values.shape(1) > 0, "values must be (n, dim)");
+  require(rows.ndim() == 2 && rows.shape(1) == values.shape(1), "out must be (count, dim)");
+  const Index count = rows.shape(0);
   const Index n = values.shape(0);
   const Index dim = values.shape(1);
   require_stretch(n, first, count);
-  Array rows({count, dim});
   double* out = rows.mutable_data();
   without_gil([&] { stream::shuffled_rows(values.data(), n, dim, seed, first, count, out); });
-  return rows;
 }
 
 // Returns the bettors' new state and the peak wealth. A state of None starts the games.
@@ -127,7 +127,10 @@ void bind_stream(py::module_& module) {
   module.def("page_rows", page_rows);
   module.def("sum_moments", sum_moments);
   module.def("shuffled_positions", shuffled_positions);
-  module.def("shuffled_rows", shuffled_rows);
+  module.def("shuffled_rows", shuffled_rows, py::arg(), py::arg(), py::arg(), py::arg().noconvert());
+  module.def("all_finite", [](const Array& values) {
+    return without_gil([&] { return stream::all_finite(values.data(), values.size()); });
+  });
   module.def("play", play);
   module.def("count_votes", count_votes);
 }

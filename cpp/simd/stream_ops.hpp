@@ -25,16 +25,17 @@ struct PageShape {
 // The columns that a kernel term reads, and their inverse bandwidths.
 struct PageMetric {
   std::vector<Index> columns;
-  std::vector<double> inverse_bandwidth;
+  std::vector<double> inverse_bandwidth;  // empty if all are one
 };
 
 // Rows of the (kSerialSums, dim) sums of ψ = clip((value − centre) · inverse_scale, −1, 1).
 // ψ′ belongs to the next row; a page's last row is followed by its first.
 inline constexpr Index kSerialSums = 5;  // Σψ, Σ|ψ|, Σψψ′, Σ|ψψ′|, Σψ²
 
+// A step that takes `upcoming` prefetches up to half a page from there.
 struct StreamOps {
   // Returns whether every value is finite.
-  bool (*fill_page)(const PageShape& shape, const double* rows, double* page);
+  bool (*fill_page)(const PageShape& shape, const double* rows, const double* upcoming, double* page);
   // r2 is (4, lanes): the squared distances x–x′, y–y′, x–y′ and x′–y between two slots.
   void (*distances)(const PageShape& shape, const PageMetric& metric, const double* x,
                     const double* y, Index slot, Index other_slot, double* r2);
@@ -44,7 +45,10 @@ struct StreamOps {
   // For h of shape (count, lanes), adds to the lower triangle of h hᵀ and counts non-zero entries.
   void (*add_products)(const double* h, Index count, Index lanes, double* products,
                        double* nonzero);
-  // Also prefetches the page's worth of rows at `upcoming`.
+  // Adds Σh, Σh⁴ and Σhh′ for one kernel. h′ belongs to the next block, or to the page's first.
+  void (*add_powers)(const PageShape& shape, const double* h, double& total, double& fourth, double& lagged);
+  // `sums` is (kSerialSums, dim, kPad); the caller adds up its last axis. Inverse scales that are
+  // powers of two keep ψ exact at any offset.
   void (*add_serial)(const PageShape& shape, const double* page, const double* centre,
                      const double* inverse_scale, const double* upcoming, double* sums);
   decltype(&play_rounds) play;

@@ -22,7 +22,7 @@ struct Layout {
         products(4 * count),
         pair_products(products + count * count),
         serial(pair_products + count * count),
-        size(serial + 2 * simd::kSerialSums * dim) {}
+        size(serial + 2 * simd::kSerialSums * dim * kPad) {}
 
   Index fourth, lagged, nonzero, products, pair_products, serial, size;
 };
@@ -56,26 +56,31 @@ class PageReader {
     const Index first = page * shape_.lanes;
     const Index width = shape_.slots * shape_.dim;
     shape_.blocks = std::min(shape_.lanes, rows_.blocks - first);
-    if (!ops_.fill_page(shape_, rows_.x + first * width, x_)) return false;
-    if (!ops_.fill_page(shape_, rows_.y + first * width, y_)) return false;
-    if (scaling_ != nullptr) {
-      const Index dim = shape_.dim;
-      const Index next = first + 2 * shape_.lanes <= rows_.blocks ? first + shape_.lanes : 0;
-      double* serial = sums + layout_.serial;
-      ops_.add_serial(shape_, x_, scaling_, scaling_ + dim, rows_.x + next * width, serial);
-      ops_.add_serial(shape_, y_, scaling_ + 2 * dim, scaling_ + 3 * dim, rows_.y + next * width,
-                      serial + simd::kSerialSums * dim);
-    }
+    const Index next = first + 2 * shape_.lanes <= rows_.blocks ? first + shape_.lanes : first;
+    if (!read(0, rows_.x + first * width, rows_.x + next * width, x_, sums)) return false;
+    if (!read(1, rows_.y + first * width, rows_.y + next * width, y_, sums)) return false;
     if (shape_.slots == 2) {
       add_pair(0, 1, h_, sums);
     } else {
       average_pairs(sums, stop);
     }
-    add_powers(sums);
+    for (Index k = 0; k < plan_.kernels; ++k) {
+      ops_.add_powers(shape_, h_ + k * shape_.lanes, sums[k], sums[layout_.fourth + k], sums[layout_.lagged + k]);
+    }
     return true;
   }
 
  private:
+  bool read(Index sample, const double* rows, const double* upcoming, double* page, double* sums) {
+    if (!ops_.fill_page(shape_, rows, upcoming, page)) return false;
+    if (scaling_ == nullptr) return true;
+    const Index dim = shape_.dim;
+    const double* centre = scaling_ + 2 * sample * dim;
+    ops_.add_serial(shape_, page, centre, centre + dim, upcoming + shape_.blocks * shape_.slots * dim / 2,
+                    sums + layout_.serial + sample * simd::kSerialSums * dim * kPad);
+    return true;
+  }
+
   void add_pair(Index slot, Index other_slot, double* h, double* sums) {
     const Index lanes = shape_.lanes;
     std::fill_n(h, plan_.kernels * lanes, 0.0);
@@ -101,24 +106,6 @@ class PageReader {
       if (slot % 16 == 0) parallel::poll_interrupt();  // a page of large blocks can take seconds
     }
     ops_.add_products(h_, plan_.kernels, shape_.lanes, sums + layout_.products, unused_counts_);
-  }
-
-  void add_powers(double* sums) const {
-    for (Index k = 0; k < plan_.kernels; ++k) {
-      const double* h = h_ + k * shape_.lanes;
-      double total = 0;
-      double fourth = 0;
-      double lagged = 0;
-      double previous = h[shape_.blocks - 1];
-      for (Index i = 0; i < shape_.blocks; previous = h[i++]) {
-        total += h[i];
-        fourth += (h[i] * h[i]) * (h[i] * h[i]);
-        lagged += h[i] * previous;
-      }
-      sums[k] += total;
-      sums[layout_.fourth + k] += fourth;
-      sums[layout_.lagged + k] += lagged;
-    }
   }
 
   const simd::StreamOps& ops_ = *simd::active().stream;
@@ -152,7 +139,7 @@ Moments sum_moments(const std::vector<Kernel>& kernels, const Rows& rows, const 
   const double page_cost =
       0.5 * lanes * rows.block_size * (rows.dim + (rows.block_size - 1) * plan.pair_cost);
   // A task is long enough to repay its partial sums, and short enough to share out evenly.
-  const double task_cost = std::max(std::min(pages * page_cost / 32, 1e6), 20e3 + 20.0 * at.size);
+  const double task_cost = std::max(std::min(pages * page_cost / 32, 1e6), 20e3 + 10.0 * at.size);
   const Index task_pages = 1 + static_cast<Index>(task_cost / page_cost);
 
   std::vector<std::unique_ptr<PageReader>> readers(parallel::thread_count());
@@ -173,6 +160,8 @@ Moments sum_moments(const std::vector<Kernel>& kernels, const Rows& rows, const 
       parallel::sum_blocks(ceil_div(pages, task_pages), at.size, pages * page_cost, read_pages);
 
   const double* flat = sums.data();
+  std::vector<double> serial(2 * simd::kSerialSums * rows.dim);
+  for (Index i = 0; i < at.size - at.serial; ++i) serial[i / kPad] += flat[at.serial + i];
   return {!stop,
           {flat, flat + at.fourth},
           {flat + at.fourth, flat + at.lagged},
@@ -180,7 +169,7 @@ Moments sum_moments(const std::vector<Kernel>& kernels, const Rows& rows, const 
           {flat + at.nonzero, flat + at.products},
           symmetric(flat + (rows.block_size == 2 ? at.pair_products : at.products), plan.kernels),
           symmetric(flat + at.pair_products, plan.kernels),
-          {flat + at.serial, flat + at.size}};
+          serial};
 }
 
 }  // namespace mmdkit::stream

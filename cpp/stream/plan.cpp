@@ -26,6 +26,16 @@ double proportion(const simd::PageMetric& metric, const simd::PageMetric& base) 
   return std::ranges::equal(metric.inverse_bandwidth, base.inverse_bandwidth, matches) ? ratio : 0;
 }
 
+// Moves a bandwidth that all columns share out of the distances, unless their squares could then
+// overflow or vanish.
+void fold_bandwidth(Plan::Group& group) {
+  std::vector<double>& inverse = group.metric.inverse_bandwidth;
+  if (inverse.empty() || inverse[0] < 1e-50 || inverse[0] > 1e50) return;
+  if (std::ranges::count(inverse, inverse[0]) < std::ssize(inverse)) return;
+  for (Plan::Term& term : group.terms) term.factor *= inverse[0] * inverse[0];
+  inverse.clear();
+}
+
 }  // namespace
 
 Plan::Plan(const std::vector<Kernel>& candidates) : kernels(std::ssize(candidates)) {
@@ -44,6 +54,7 @@ Plan::Plan(const std::vector<Kernel>& candidates) : kernels(std::ssize(candidate
       pair_cost += 6;
     }
   }
+  for (Group& group : groups) fold_bandwidth(group);
   pair_cost += 0.1 * kernels * kernels;
 }
 

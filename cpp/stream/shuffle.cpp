@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 
 #include "parallel/blocks.hpp"
@@ -10,7 +11,7 @@
 namespace mmdkit::stream {
 namespace {
 
-constexpr Index kBatch = 512;
+constexpr Index kBatch = 1024;
 
 // A Feistel network on a square of side ≥ √n, applied again until it lands below n
 // (Black & Rogaway 2002). Small squares mix badly, so the side is at least 32.
@@ -26,9 +27,15 @@ class Permutation {
   void fill(Index first, Index count, Index* out) const {
     std::array<std::uint64_t, kBatch> high;
     std::array<std::uint64_t, kBatch> low;
+    std::uint64_t row = first / side_;
+    std::uint64_t column = first % side_;
     for (Index i = 0; i < count; ++i) {
-      high[i] = (first + i) / side_;
-      low[i] = (first + i) % side_;
+      high[i] = row;
+      low[i] = column;
+      if (++column == side_) {
+        column = 0;
+        ++row;
+      }
     }
     for (const std::uint64_t key : keys_) {
       for (Index i = 0; i < count; ++i) round(key, high[i], low[i]);
@@ -52,7 +59,7 @@ class Permutation {
 
   std::uint64_t n_;
   std::uint64_t side_;
-  std::array<std::uint64_t, 6> keys_{};
+  std::array<std::uint64_t, 4> keys_{};
 };
 
 }  // namespace
@@ -67,7 +74,7 @@ void shuffled_positions(Index n, std::uint64_t seed, Index first, Index count, I
 
 void shuffled_rows(const double* values, Index n, Index dim, std::uint64_t seed, Index first,
                    Index count, double* out) {
-  constexpr Index kAhead = 16;
+  constexpr Index kAhead = 24;
   const Permutation permutation(n, seed);
   parallel::for_blocks(ceil_div(count, kBatch), (10.0 + dim) * count, [&](Index batch, int) {
     const Index start = batch * kBatch;
@@ -81,6 +88,18 @@ void shuffled_rows(const double* values, Index n, Index dim, std::uint64_t seed,
       std::copy_n(values + rows[i] * dim, dim, out + (start + i) * dim);
     }
   });
+}
+
+bool all_finite(const double* values, Index size) {
+  constexpr Index kStretch = 1 << 15;
+  const auto check = [&](Index stretch, int, double* partial) {
+    std::uint64_t invalid = 0;  // v − v is zero unless v is NaN or infinite
+    for (Index i = stretch * kStretch; i < std::min(size, (stretch + 1) * kStretch); ++i) {
+      invalid |= std::bit_cast<std::uint64_t>(values[i] - values[i]);
+    }
+    *partial = invalid != 0 ? 1 : 0;
+  };
+  return parallel::sum_blocks(ceil_div(size, kStretch), 1, 0.5 * size, check)[0] == 0;
 }
 
 }  // namespace mmdkit::stream

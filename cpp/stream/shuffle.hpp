@@ -14,4 +14,7 @@ void shuffled_positions(Index n, std::uint64_t seed, Index first, Index count, I
 void shuffled_rows(const double* values, Index n, Index dim, std::uint64_t seed, Index first,
                    Index count, double* out);
 
+// Whether all `size` values are finite, for rows that must be checked before they are shuffled.
+bool all_finite(const double* values, Index size);
+
 }  // namespace mmdkit::stream

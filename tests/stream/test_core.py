@@ -72,9 +72,9 @@ def test_shuffle_is_a_permutation_that_can_be_read_in_stretches(n):
     order = core.shuffled_positions(n, 3, 0, n)
     assert np.array_equal(np.sort(order), np.arange(n))
     values = np.arange(2.0 * n).reshape(n, 2)
-    assert np.array_equal(
-        core.shuffled_rows(values, 3, n // 3, n // 2), values[order][n // 3 :][: n // 2]
-    )
+    out = np.empty((n // 2, 2))
+    core.shuffled_rows(values, 3, n // 3, out)
+    assert np.array_equal(out, values[order][n // 3 :][: n // 2])
 
 
 @pytest.mark.parametrize("n", [2000, 10**6, 10**12])
@@ -109,7 +109,7 @@ ROWS, NATIVE = np.zeros((4, 2)), Gaussian(1.0)._native(2)
         (core.sum_moments, ([NATIVE], ROWS, ROWS, 0, None)),
         (core.sum_moments, ([NATIVE], ROWS, ROWS, 2, np.ones(3))),
         (core.shuffled_positions, (5, 0, 3, 3)),
-        (core.shuffled_rows, (ROWS, 0, -1, 2)),
+        (core.shuffled_rows, (ROWS, 0, 1, ROWS.copy())),
         (core.play, (np.ones((1, 2, 5)), np.ones(2), None, ROWS, ROWS, 0)),
         (core.play, (np.ones((1, 2, 8)), np.ones(2), np.ones(3), ROWS, ROWS, 0)),
         (core.count_votes, (ROWS, ROWS, np.ones(1))),

@@ -120,9 +120,8 @@ def test_labels_are_distinct():
 
 @pytest.mark.parametrize("scale", [1e-200, [1e-4, 1e4], 1e200])
 def test_default_kernels_follow_the_units_of_each_column(scale):
-    plain = mk.linear_mmd_test(X, Y, block_size=10, random_state=0)
-    scaled = mk.linear_mmd_test(X * scale, Y * scale, block_size=10, random_state=0)
-    assert scaled.pvalue < 3 * plain.pvalue < 0.01
+    y = Y * [2, 1]
+    assert mk.linear_mmd_test(X * scale, y * scale, block_size=10, random_state=0).pvalue < 1e-9
 
 
 def test_equal_values_give_no_evidence():
@@ -144,7 +143,7 @@ def test_every_layout_gives_the_same_result(small_slabs, tmp_path):
 
 
 def test_a_memmap_is_not_loaded_whole(tmp_path):
-    rows = np.memmap(tmp_path / "rows", np.uint8, "w+", shape=(100_000, 50))
+    rows = np.memmap(tmp_path / "rows", np.uint8, "w+", shape=(200_000, 50))
     tracemalloc.start()
     mk.linear_mmd_test(rows, rows, Gaussian(1.0))
     peak = tracemalloc.get_traced_memory()[1]

@@ -46,8 +46,9 @@ def start_tracker(x: Floats, y: Floats, kernels: Sequence[Kernel]) -> Tracker:
     centre = np.sort(head, axis=1)[:, n // 2]
     with np.errstate(over="ignore"):
         deviation = head - centre[:, None]
-        reach = np.clip(np.sort(np.abs(deviation), axis=1)[:, n * 9 // 10], 1e-300, 1e300)
-        inverse = np.where(columns_in_use(kernels, d), 1 / reach, 0)
+        reach = np.sort(np.abs(deviation), axis=1)[:, n * 9 // 10]
+        reach = np.maximum(reach, 1e-17 * np.abs(centre)).clip(1e-300, 1e300)
+        inverse = columns_in_use(kernels, d) * np.ldexp(1.0, -np.rint(np.log2(reach)).astype(int))
         psi = np.clip(np.clip(deviation, -1e300, 1e300) * inverse[:, None], -1, 1)
     psi = np.concatenate(psi, axis=1)
     overlap = np.array([_overlap(psi), _overlap(np.abs(psi))])

@@ -13,7 +13,7 @@ from ..kernels import Kernel
 from .backlog import Schema, conform
 from .moments import Moments, Summer, add_moments
 
-_SLAB_VALUES = 2**18
+_SLAB_VALUES = 2**19
 
 
 def slab_rows(d: int, block_size: int) -> int:
@@ -47,14 +47,24 @@ class ShuffledArray:
         table = read_table(name, data[:step] if sliced else data, min_rows=min_rows)
         values, self.schema = conform(table, schema, "x")
         self._rows = data if sliced and step < len(data) else values
+        self._buffer = np.empty((0, table.d))
         self.n = len(self._rows)
         for first in range(table.n, self.n, step or 1):
-            read_table(name, data[first : first + step], first_row=first)
+            piece = data[first : first + step]
+            # The core's check runs on every thread; the input layer's says what is wrong.
+            table = read_table(name, piece, first_row=first, check_finite=False)
+            if not _core.stream.all_finite(table.values):
+                read_table(name, piece, first_row=first)
 
     def read(self, first: int, count: int) -> Floats:
+        """That stretch of the random order. It is valid only until the next is read."""
         rows = self._rows
         if rows.dtype == np.float64 and rows.flags.c_contiguous and rows.flags.aligned:
-            return _core.stream.shuffled_rows(rows.reshape(self.n, -1), self._seed, first, count)
+            if len(self._buffer) < count:  # fresh memory costs as much as the copy itself
+                self._buffer = np.empty((count, self.schema["d"]))
+            out = self._buffer[:count]
+            _core.stream.shuffled_rows(rows.reshape(self.n, -1), self._seed, first, out)
+            return out
         positions = _core.stream.shuffled_positions(self.n, self._seed, first, count)
         return conform(read_table(self._name, rows[positions]), self.schema, "x")[0]
 
@@ -69,7 +79,7 @@ class ShuffledArrays:
         self.schema = self._y.schema
 
     def head(self, count: int) -> tuple[Floats, Floats]:
-        return self._x.read(0, count), self._y.read(0, count)
+        return self._x.read(0, count).copy(), self._y.read(0, count).copy()
 
     def moments(self, kernels: Sequence[Kernel], block_size: int, start: int, stop: int) -> Moments:
         summer = Summer(kernels, self.schema["d"], block_size)

@@ -214,7 +214,7 @@ class StreamingMMD(Locked):
 
 
 def _require_finite(*arrays: Floats) -> None:
-    if not all(np.isfinite(array).all() for array in arrays):
+    if not all(map(_core.stream.all_finite, arrays)):
         raise NotFiniteError
 
 
