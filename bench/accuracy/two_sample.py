@@ -65,7 +65,7 @@ def serial(rng: np.random.Generator) -> dict[str, Any]:
 
 
 def blobs(rng: np.random.Generator, n: int = 400) -> dict[str, Any]:
-    """A 5 × 5 grid of Gaussians, round in one sample and stretched along a diagonal in the other."""
+    """A 5 × 5 grid of Gaussians, round in x and stretched along a diagonal in y."""
     stretch = np.array([[10**0.5, 10**0.5], [-1, 1]]) / 2**0.5
     x, y = rng.normal(size=(2, n, 2))
     return pair(

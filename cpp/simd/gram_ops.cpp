@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include "simd/gram_distances.hpp"
 #include "simd/profiles.hpp"
@@ -9,7 +10,29 @@
 namespace mmdkit::simd {
 namespace {
 
+// The default kernel, in two thirds of the time that `exp` takes. Working in base 2 makes the range
+// reduction exact in one step, and the power of two rides on the addition to the total.
+double gaussian_sum(double factor, const double* r2, Index size) {
+  constexpr double kRound = 0x1.8p52 + 1023;  // leaves a biased exponent in the low bits
+  const double rate = -0.5 * std::numbers::log2e * factor;
+  const Vec vanishing = splat(-1023 / rate);  // where that exponent, and so the power, is zero
+  std::array<Vec, 4> total{};
+  for (Index i = 0; i < size; i += 4 * kLanes) {
+#pragma GCC unroll 4
+    for (Index v = 0; v < 4; ++v) {
+      const Vec x = min(load(r2 + i + v * kLanes), vanishing);
+      const Vec shifted = x * rate + kRound;
+      const Vec fraction = x * rate - (shifted - kRound);
+      // A Chebyshev fit of 2ᶠ on |f| ≤ ½, good to 4e-16.
+      total[v] += from_bits(bits(shifted) << 52) *
+                  polynomial(fraction, 1.0, 0.69314718055995, 0.24022650695910097, 0.05550410866444772, 0.009618129107606888, 0.0013333558230164974, 0.0001540353044173605, 1.5252657260200837e-05, 1.321544258792169e-06, 1.0208690299958306e-07, 7.072585949269224e-09);
+    }
+  }
+  return sum((total[0] + total[1]) + (total[2] + total[3]));
+}
+
 double profile_sum(Profile profile, double factor, const double* r2, Index size) {
+  if (profile == Profile::Gaussian) return gaussian_sum(factor, r2, size);
   Vec total{};
   with_profile(profile, [&](auto shape) {
     for (Index i = 0; i < size; i += 4 * kLanes) {
@@ -71,12 +94,14 @@ MMDKIT_INLINE void subset_sums(const double* strip, Index width, double* table) 
 void marked_sums(const double* values, Index height, Index width, const Marks& marks,
                  double* sums) {
   constexpr Index kTable = 16 * kStrip;
-  constexpr Index kChains = kLanes == 2 ? 1 : 2;  // independent sums hide the additions' latency
+  constexpr Index kRun = 8;  // tables whose indices come in one load
+  static_assert(std::endian::native == std::endian::little);
+  const Index groups = padded(height / 4, kRun);
   alignas(64) std::array<double, kNibbles * kTable> tables;  // 24 kB, which stays in L1
   std::array<Vec, kMostSplits> partial;
   const auto [splits, row_marks, column_marks] = marks;
   std::fill_n(partial.begin(), splits, Vec{});
-  std::fill(tables.begin() + height / 4 * kTable, tables.end(), 0.0);
+  std::fill(tables.begin() + height / 4 * kTable, tables.begin() + groups * kTable, 0.0);
   Bits lane_bit;
   for (Index lane = 0; lane < kLanes; ++lane) lane_bit[lane] = 1 << lane;
 
@@ -85,23 +110,25 @@ void marked_sums(const double* values, Index height, Index width, const Marks& m
       subset_sums(values + 4 * g * width + j, width, &tables[g * kTable]);
     }
     for (Index split = 0; split < splits; ++split) {
-      const std::uint8_t* subset = row_marks + split * kNibbles;
-      Vec column_sums[kChains][kStripVectors];
-#pragma GCC unroll 24
-      for (Index g = 0; g < kNibbles; ++g) {
+      Vec column_sums[kStripVectors] = {};
+      // Unrolled any further, the look-ups' addresses no longer fit in the registers.
+#pragma GCC unroll 1
+      for (Index first = 0; first < groups; first += kRun) {
+        std::uint64_t subsets = 0;
+        std::memcpy(&subsets, row_marks + split * kNibbles + first, kRun);
+        const double* table = &tables[first * kTable];
 #pragma GCC unroll 4
         for (Index v = 0; v < kStripVectors; ++v) {
-          const Vec entry = load(tables.data() + (g * kTable + v * kLanes) + subset[g]);
-          Vec& total = column_sums[g % kChains][v];
-          total = g < kChains ? entry : total + entry;
+          const auto at = [&](Index g) {
+            return load(table + (g * kTable + v * kLanes) + (subsets >> 8 * g & 255));
+          };
+          column_sums[v] += ((at(0) + at(1)) + (at(2) + at(3))) + ((at(4) + at(5)) + (at(6) + at(7)));
         }
       }
       const Bits marked = column_marks[j / kStrip * splits + split] + Bits{};
 #pragma GCC unroll 4
       for (Index v = 0; v < kStripVectors; ++v) {
-        const Vec total =
-            kChains == 1 ? column_sums[0][v] : column_sums[0][v] + column_sums[kChains - 1][v];
-        partial[split] += (marked & (lane_bit << v * kLanes)) != 0 ? total : Vec{};
+        partial[split] += (marked & (lane_bit << v * kLanes)) != 0 ? column_sums[v] : Vec{};
       }
     }
   }
