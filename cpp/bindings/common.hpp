@@ -37,6 +37,7 @@ void bind_noise(py::module_& module);
 void bind_gram(py::module_& module);
 void bind_stream(py::module_& module);
 void bind_fit(py::module_& module);
+void bind_mixture(py::module_& module);  // part of `fit`
 void bind_models(py::module_& module);
 
 }  // namespace mmdkit::bindings

@@ -1,7 +1,43 @@
 #include "simd/fit_ops.hpp"
 
-namespace mmdkit::simd {
+#include "simd/bumps.hpp"
+#include "simd/draw_gradients.hpp"
 
-const FitOps kFitOps{};
+namespace mmdkit::simd {
+namespace {
+
+void add_weighted(const double* rows, Index n_features, const double* weights, Index count,
+                  double* totals) {
+  for (Index f = 0; f < n_features; ++f) {
+    Vec total{};
+    for (Index i = 0; i < count; i += kLanes) {
+      total += load(weights + i) * load(rows + f * kBumpRows + i);
+    }
+    totals[f] += sum(total);
+  }
+}
+
+double log_likelihood(const double* weights, double* density, Index count) {
+  Vec total{};
+  for (Index i = 0; i < count; i += kLanes) {
+    const Vec value = max(load(density + i), splat(1e-290));
+    total += load(weights + i) * log(value);
+    store(density + i, load(weights + i) / value);
+  }
+  return sum(total);
+}
+
+void add_scaled(double a, const double* x, Index count, double* out) {
+  for (Index i = 0; i < count; i += kLanes) add_to(out + i, a * load(x + i));
+}
+
+void add_product(const double* x, const double* y, Index count, double* out) {
+  for (Index i = 0; i < count; i += kLanes) add_to(out + i, load(x + i) * load(y + i));
+}
+
+}  // namespace
+
+const FitOps kFitOps{add_bumps,  nearest_bump, add_weighted,  log_likelihood,
+                     add_scaled, add_product,  draw_gradients};
 
 }  // namespace mmdkit::simd

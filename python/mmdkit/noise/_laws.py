@@ -1,5 +1,6 @@
 """Noise laws: standard draws, which each row's error bar multiplies."""
 
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,6 +19,9 @@ from .._typing import Data, Floats
 _QUANTILES = 2**14
 
 
+_sizes: weakref.WeakKeyDictionary["Law", float] = weakref.WeakKeyDictionary()
+
+
 class Law(ABC):
     # Whether the law has mean 0 and variance 1, so that it means nothing without error bars.
     _standardised: ClassVar[bool] = True
@@ -25,6 +29,21 @@ class Law(ABC):
     @abstractmethod
     def _native(self) -> _core.noise.Law:
         """The core's sampler."""
+
+    def _sorted_draws(self) -> Floats:
+        """A fixed sample that stands for the law."""
+        sampler = _core.noise.Sampler([self._native()], np.ones((1, 1)))
+        return np.sort(sampler.draw(np.zeros(2**15, dtype=np.intp), 0)[:, 0])
+
+    @property
+    def _size(self) -> float:
+        """About the sd, or what a normal law with the same bulk would have."""
+        if self._standardised:
+            return 1.0
+        if self not in _sizes:
+            draws = self._sorted_draws()
+            _sizes[self] = float(draws[-1 - len(draws) // 20] - draws[len(draws) // 20]) / 3.29
+        return _sizes[self]
 
     def _variance_quantiles(self, below: Floats, above: Floats) -> Floats | None:
         """For a law √s·z with z normal, the s with these lower and upper tail probabilities."""
@@ -109,8 +128,11 @@ class Empirical(Stored, Law):
     def _native(self) -> _core.noise.Law:
         return _core.noise.Law("empirical", self.draws)
 
+    def _sorted_draws(self) -> Floats:
+        return np.sort(self.draws)
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Callback(Law):
     """A user's function (rng, shape) -> independent draws."""
 

@@ -20,6 +20,11 @@ class Noise:
     def gaussian(self) -> bool:
         return all(isinstance(law, Gaussian) for law in self.laws)
 
+    @property
+    def sizes(self) -> Floats:
+        """(d,): about the sd of each column's standard draws."""
+        return np.array([law._size for law in self.laws])
+
     def take(self, rows: Ints | Bools | slice) -> "Noise":
         return replace(self, bars=self.bars.take(rows))
 

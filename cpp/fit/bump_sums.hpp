@@ -1,0 +1,107 @@
+// The closed form that a LatentMixture has under Gaussian kernels and Gaussian-mixture noise.
+// For Y ~ N(μ, Σ) and a kernel with covariance H,
+//
+//   E k(Y, x) = |H|^½ |H + Σ|^(−½) exp(−½ (x − μ)ᵀ (H + Σ)⁻¹ (x − μ)),
+//
+// which is one bump in x. E k(Y, Y′) is the bump of Y − Y′ at zero.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "models/latent_mixture.hpp"
+
+namespace mmdkit::fit {
+
+using models::RowMatrix;
+
+// Data rows, transposed block by block for vector code.
+class RowBlocks {
+ public:
+  // values (n, dim); weights (n); noise (n or 1, dim²), error covariances; roots (n, 1 or 0, dim²).
+  RowBlocks(const double* values, const double* weights, const double* noise, Index noise_rows,
+            const double* roots, Index root_rows, Index n, Index dim);
+
+  [[nodiscard]] Index n_rows() const { return n_; }
+  [[nodiscard]] Index dim() const { return dim_; }
+  [[nodiscard]] bool has_roots() const { return width_ > 1 + dim_ + triangle(dim_); }
+  [[nodiscard]] double total_weight() const { return total_weight_; }
+  // Weights, values, noise and roots, each of stride kBumpRows. Padding has no weight.
+  [[nodiscard]] const double* block(Index b) const { return &data_[b * width_ * simd::kBumpRows]; }
+
+ private:
+  Index n_;
+  Index dim_;
+  Index width_;
+  double total_weight_ = 0;
+  std::vector<double> data_;
+};
+
+// Noise as a mixture of Gaussians, one a row; see simd::NoiseNode.
+struct NoiseNodes {
+  std::vector<Index> slots;  // the component or pair that a node belongs to, or −1 for all
+  std::vector<double> weights;
+  RowMatrix scales;   // (nodes, triangle)
+  RowMatrix spreads;  // (nodes, triangle)
+  RowMatrix offsets;  // (nodes, dim)
+  RowMatrix biases;   // (nodes, dim)
+};
+
+// A sum of axis-aligned Gaussian kernels: height · |H|^(−½) exp(−½ rᵀH⁻¹r).
+struct GaussianKernel {
+  RowMatrix variances;  // (terms, dim)
+  std::vector<double> heights;
+};
+
+// What a BumpSums adds up: one slot for each component, or for each pair k ≥ l at lower(k, l).
+enum class Slots : std::uint8_t { components, pairs };
+
+// The bumps of one θ, summed over rows.
+class BumpSums {
+ public:
+  // One block of rows. `features` is (kBumpRows, n_features()): for each slot its value and its
+  // gradients in the mean and the covariance's triangle, then the gradient in the shift.
+  struct Block {
+    Index first;
+    Index size;   // of real rows
+    Index count;  // with padding
+    const double* weights;
+    Eigen::Ref<Eigen::MatrixXd> features;
+    const double* lift;
+    double* partial;
+  };
+
+  BumpSums(const models::LatentMixture& model, const double* theta, Slots slots,
+           const GaussianKernel& kernel, const NoiseNodes& nodes, const std::vector<double>& map);
+
+  // Throws unless these fit one another.
+  static void check(const models::LatentMixture& model, Slots slots, const GaussianKernel& kernel,
+                    const NoiseNodes& nodes, const std::vector<double>& map, const RowBlocks& rows);
+
+  [[nodiscard]] Index n_features() const;
+
+  // Visits every block, in parallel, and returns the sum of the `width` numbers that the visits
+  // add to `partial`. If `lifted`, each row's features are multiplied by exp(lift).
+  std::vector<double> walk(const RowBlocks& rows, Index width, bool lifted,
+                           const std::function<void(Block&)>& visit) const;
+
+  // From rows of features to rows of (value, gradient in θ).
+  [[nodiscard]] Eigen::MatrixXd to_params(const Eigen::Ref<const Eigen::MatrixXd>& features) const;
+
+ private:
+  void add_slot(Index slot, double weight, const Eigen::VectorXd& mean,
+                const Eigen::MatrixXd& covariance, const GaussianKernel& kernel);
+  void fill_shift_gradient(const Eigen::MatrixXd& covariates, Eigen::MatrixXd& features) const;
+
+  const models::LatentMixture& model_;
+  const double* theta_;
+  const std::vector<double>& map_;
+  models::Components components_;
+  bool pairs_;
+  Index n_slots_;
+  RowMatrix moments_;  // each bump's mean and covariance
+  std::vector<simd::Bump> bumps_;
+  std::vector<simd::NoiseNode> nodes_;
+};
+
+}  // namespace mmdkit::fit

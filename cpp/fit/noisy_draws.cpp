@@ -1,0 +1,110 @@
+#include "fit/noisy_draws.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+#include <utility>
+
+#include "random/generator.hpp"
+#include "simd/fit_ops.hpp"
+
+namespace mmdkit::fit {
+
+NoisyDraws::NoisyDraws(std::shared_ptr<const noise::Sampler> sampler, std::vector<double> map,
+                       std::vector<Index> pool, std::vector<Trend> trends)
+    : sampler_(std::move(sampler)),
+      map_(std::move(map)),
+
+      pool_(std::move(pool)),
+      trends_(std::move(trends)) {}
+
+void NoisyDraws::check(Index n_rows, Index dim) const {
+  bool valid = sampler_->dim() == dim && std::ssize(map_) == dim * dim &&
+               (sampler_->rows() == 1 || sampler_->rows() == n_rows) &&
+               (pool_.empty() || trends_.empty());
+  for (const Index row : pool_) valid = valid && row >= 0 && row < n_rows;
+  for (const Trend& trend : trends_) {
+    valid = valid && trend.column >= 0 && trend.column < dim && std::ssize(trend.source) == dim &&
+            std::ssize(trend.offsets) == n_rows && !trend.residuals.empty() &&
+            trend.residuals.size() == trends_[0].residuals.size() && trend.factors.size() > 1;
+  }
+  if (!valid) throw std::invalid_argument("the noise does not match the data");
+}
+
+bool NoisyDraws::conditional() const {
+  return !trends_.empty() || (pool_.empty() && sampler_->rows() > 1);
+}
+
+// One pick serves a whole set of draws, since only the two sets need be independent.
+static void pick(random::Key key, Index choices, const models::Batch& batch,
+                 std::vector<Index>& picks) {
+  random::Generator generator(key);
+  const Index set_size = batch.copies / 2 * batch.count;
+  picks.resize(2 * set_size);
+  for (Index* set : {picks.data(), picks.data() + set_size}) {
+    for (Index i = 0; i < batch.count; ++i) set[i] = generator.below(choices);
+    for (Index i = batch.count; i < set_size; ++i) set[i] = set[i - batch.count];
+  }
+}
+
+void NoisyDraws::apply_trend(Index index, const models::Batch& batch, Workspace& work) const {
+  const Trend& trend = trends_[index];
+  const Index size = batch.copies * batch.count;
+  const auto last = static_cast<double>(trend.factors.size() - 1);
+  for (Index i = 0; i < size; ++i) {
+    double value = -trend.offsets[batch.rows[i % batch.count]];
+    for (Index j = 0; j < sampler_->dim(); ++j)
+      value += trend.source[j] * batch.values[j * size + i];
+    const double position = (value - trend.low) / trend.step;
+    const double inside = position > 0 ? std::min(position, last) : 0;
+    const auto knot = static_cast<Index>(std::min(inside, last - 1));
+    const double rise = trend.factors[knot + 1] - trend.factors[knot];
+    double& error = work.errors[trend.column * size + i];
+    error *= trend.residuals[work.picks[i]];
+    work.slopes[index * size + i] = position == inside ? error * rise / trend.step : 0;
+    error *= trend.factors[knot] + (inside - knot) * rise;
+  }
+}
+
+void NoisyDraws::add(random::Key key, models::Batch& batch, Workspace& work) const {
+  const Index dim = sampler_->dim();
+  const Index size = batch.copies * batch.count;
+  work.errors.resize(dim * size);
+  work.slopes.resize(trends_.size() * size);
+  if (!trends_.empty()) pick(key.fold(0), std::ssize(trends_[0].residuals), batch, work.picks);
+  if (!pool_.empty()) {
+    pick(key.fold(0), std::ssize(pool_), batch, work.picks);
+    for (Index& row : work.picks) row = pool_[row];
+    sampler_->draw(key.fold(1), work.picks.data(), size, 1, work.errors.data());
+  } else {
+    sampler_->draw(key.fold(1), batch.rows.data(), batch.count, batch.copies, work.errors.data());
+  }
+  for (Index index = 0; index < std::ssize(trends_); ++index) apply_trend(index, batch, work);
+  for (Index e = 0; e < dim * dim; ++e) {
+    if (map_[e] == 0) continue;
+    simd::active().fit->add_scaled(map_[e], &work.errors[e % dim * size], size,
+                                   &batch.values[e / dim * size]);
+  }
+}
+
+void NoisyDraws::backward(const Workspace& work, double* pull) const {
+  if (trends_.empty()) return;
+  const simd::FitOps& ops = *simd::active().fit;
+  const Index dim = sampler_->dim();
+  const Index size = std::ssize(work.errors) / dim;
+  std::vector<double> in_source(trends_.size() * size);
+  std::vector<double> in_error;
+  for (Index t = 0; t < std::ssize(trends_); ++t) {
+    in_error.assign(size, 0.0);
+    for (Index j = 0; j < dim; ++j) {
+      ops.add_scaled(map_[j * dim + trends_[t].column], pull + j * size, size, in_error.data());
+    }
+    ops.add_product(in_error.data(), &work.slopes[t * size], size, &in_source[t * size]);
+  }
+  for (Index t = 0; t < std::ssize(trends_); ++t) {
+    for (Index j = 0; j < dim; ++j) {
+      ops.add_scaled(trends_[t].source[j], &in_source[t * size], size, pull + j * size);
+    }
+  }
+}
+
+}  // namespace mmdkit::fit

@@ -1,0 +1,128 @@
+// Gaussian bumps with per-row covariances: the closed form of the exact solver.
+#pragma once
+
+#include <algorithm>
+#include <limits>
+
+#include "simd/fit_ops.hpp"
+#include "simd/math.hpp"
+#include "simd/small_dim.hpp"
+
+namespace mmdkit::simd {
+
+// Applies a node to a vector of rows: r = value − noise mean, and v = noise covariance.
+template <class Dim>
+MMDKIT_INLINE void apply_node(Dim d, const BumpBlock& block, const NoiseNode& node, Index row,
+                              Vec* work, double* r, double* v) {
+  const auto at = [row](const double* array, Index k) { return load(array + k * kBumpRows + row); };
+  for (Index i = 0; i < d; ++i) {
+    // work = row i of W (N ∘ scale)
+    for (Index j = 0; j <= i; ++j) {
+      work[j] = Vec{};
+      for (Index k = 0; k <= i; ++k) {
+        work[j] += block.map[lower(i, k)] * node.scale[lower(k, j)] * at(block.noise, lower(k, j));
+      }
+    }
+    for (Index j = 0; j <= i; ++j) {
+      Vec entry = splat(node.spread[lower(i, j)]);
+      for (Index k = 0; k <= j; ++k) entry += work[k] * block.map[lower(j, k)];
+      store(v + lower(i, j) * kBumpRows + row, entry);
+    }
+    Vec residual = (block.values != nullptr ? at(block.values, i) : Vec{}) - node.offset[i];
+    for (Index k = 0; node.bias != nullptr && k <= i; ++k) {
+      for (Index j = 0; j < d; ++j) {
+        residual -= block.map[lower(i, k)] * node.bias[j] * at(block.roots, k * d + j);
+      }
+    }
+    store(r + i * kBumpRows + row, residual);
+  }
+}
+
+// Replaces A by −A⁻¹ with the sweep operator, and returns 1 / |A|.
+template <class Dim>
+MMDKIT_INLINE Vec sweep(Dim d, Vec* a, Vec* column) {
+  Vec inverse_determinant = splat(1);
+  for (Index k = 0; k < d; ++k) {
+    const Vec inverse = 1.0 / max(a[lower(k, k)], splat(1e-60));
+    inverse_determinant *= inverse;
+    for (Index i = 0; i < d; ++i) column[i] = a[lower(i, k)];
+    for (Index i = 0; i < d; ++i) {
+      const Vec ratio = column[i] * inverse;
+      for (Index j = 0; j <= i; ++j) a[triangle(i) + j] -= ratio * column[j];
+    }
+    for (Index i = 0; i < d; ++i) a[lower(i, k)] = column[i] * inverse;
+    a[lower(k, k)] = -inverse;
+  }
+  return inverse_determinant;
+}
+
+// For every node, bump and vector of rows, calls
+// visit(slot, row, height · |A|^(−½), ½ rᵀA⁻¹r, A⁻¹r, −A⁻¹).
+template <class Dim, class Visit>
+MMDKIT_INLINE void walk_bumps(Dim d, const BumpBlock& block, Visit visit) {
+  auto a = scratch<2>(d);
+  auto r = scratch<1>(d);
+  auto solved = scratch<1>(d);
+  thread_local std::vector<double> buffer;
+  buffer.resize((d + triangle(d)) * kBumpRows);
+  double* residuals = buffer.data();
+  double* noise = residuals + d * kBumpRows;
+  const Index count = block.count;
+
+  for (const NoiseNode* node = block.nodes; node != block.nodes + block.n_nodes; ++node) {
+    for (Index row = 0; row < count; row += kLanes) {
+      apply_node(d, block, *node, row, r.data(), residuals, noise);
+    }
+    for (Index index = node->first; index < node->last; ++index) {
+      const Bump bump = block.bumps[index];
+      const double height = bump.height * node->weight;
+      for (Index row = 0; row < count; row += kLanes) {
+        for (Index e = 0; e < triangle(d); ++e) {
+          a[e] = load(noise + e * kBumpRows + row) + bump.covariance[e];
+        }
+        const Vec norm = height * sqrt(sweep(d, a.data(), r.data()));
+        for (Index i = 0; i < d; ++i) r[i] = load(residuals + i * kBumpRows + row) - bump.mean[i];
+        Vec quadratic{};
+        for (Index i = 0; i < d; ++i) {
+          solved[i] = -a[lower(i, 0)] * r[0];
+          for (Index j = 1; j < d; ++j) solved[i] -= a[lower(i, j)] * r[j];
+          quadratic += solved[i] * r[i];
+        }
+        visit(bump.slot, row, norm, max(0.5 * quadratic, Vec{}), solved.data(), a.data());
+      }
+    }
+  }
+}
+
+inline void add_bumps(const BumpBlock& block, double* out) {
+  with_dim(block.dim, [&](auto d) {
+    const double* lift = block.lift;
+    walk_bumps(d, block,
+               [=](Index slot, Index row, Vec norm, Vec exponent, const Vec* solved,
+                   const Vec* minus_inverse) __attribute__((always_inline)) {
+                 const Vec value =
+                     norm * exp(lift ? min(load(lift + row) - exponent, splat(1)) : -exponent);
+                 double* to = out + slot * (1 + d + triangle(d)) * kBumpRows + row;
+                 add_to(to, value);
+                 for (Index i = 0; i < d; ++i) {
+                   const Vec slope = value * solved[i];
+                   add_to(to + (1 + i) * kBumpRows, slope);
+                   for (Index j = 0; j <= i; ++j) {
+                     add_to(to + (1 + d + lower(i, j)) * kBumpRows,
+                            0.5 * (slope * solved[j] + value * minus_inverse[lower(i, j)]));
+                   }
+                 }
+               });
+  });
+}
+
+inline void nearest_bump(const BumpBlock& block, double* out) {
+  std::fill_n(out, block.count, std::numeric_limits<double>::max());
+  with_dim(block.dim, [&](auto d) {
+    walk_bumps(d, block, [=](Index, Index row, Vec, Vec exponent, const Vec*, const Vec*) {
+      store(out + row, min(exponent, load(out + row)));
+    });
+  });
+}
+
+}  // namespace mmdkit::simd

@@ -1,0 +1,1 @@
+"""What every estimator shares: rows, robust starts, both solvers and inference."""

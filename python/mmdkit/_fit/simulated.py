@@ -1,0 +1,21 @@
+"""Sets up the simulated objective that SGD minimises."""
+
+from .. import _core
+from .._typing import Floats
+
+# Draws behind one evaluation and one row's gradient. They serve the Hessian and the sandwich,
+# and leave an error of a few percent in a standard error.
+_EVALUATION_DRAWS = 100_000
+_ROW_DRAWS = 256
+
+
+def simulated_objective(
+    model: _core.fit.Model,
+    kernel: _core.kernel.Kernel,
+    values: Floats,
+    weights: Floats,
+    noise: _core.fit.NoisyDraws | None,
+    seed: int,
+) -> _core.fit.SimulatedObjective:
+    draws = max(_EVALUATION_DRAWS, 16 * len(values))
+    return _core.fit.SimulatedObjective(model, kernel, values, weights, noise, seed, draws, _ROW_DRAWS)

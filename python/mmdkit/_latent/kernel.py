@@ -1,0 +1,149 @@
+"""The kernel of a fit, scaled to the structure that the search found."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._fit.rows import Rows
+from .._typing import Floats, Ints
+from ..kernels import Gaussian, Kernel, Mapped, Sum
+from ..kernels._base import Term, check_kernel
+from .frame import Frame
+from .search import typical_noise
+from .state import Latent
+
+KNOBS = dict(mix=[(1.3, 1)], x=2.0, r=2.0, emph=True)
+# Components whose widths are within this ratio share a kernel term.
+_SAME_WIDTH = 2.5
+
+
+@dataclass(frozen=True)
+class FitKernel:
+    """A kernel in a frame's coordinates."""
+
+    terms: list[Term]
+    public: Kernel  # the same, in the data's units
+
+    @property
+    def gaussian(self) -> bool:
+        return all(t.profile == "Gaussian" and t.inverse_bandwidth.all() for t in self.terms)
+
+    @property
+    def variances(self) -> Floats:
+        """(terms, d), for Gaussian terms."""
+        return np.array([term.inverse_bandwidth**-2.0 for term in self.terms])
+
+
+def whitening(latent: Latent, rows: Rows, frame: Frame) -> Floats:
+    """The lower triangular map after which a typical noisy component is about round.
+
+    A response becomes its residual from the line.
+    """
+    m = latent.means.shape[1]
+    noise = typical_noise(rows, frame)
+    covariances = latent.covariances + np.diag(noise[:m])
+    # Each component has its say in the shape whatever its size, and the size is a geometric mean.
+    sds = np.sqrt(np.einsum("kjj->kj", covariances))
+    correlation = np.tensordot(latent.weights, covariances / sds[:, :, None] / sds[:, None, :], 1)
+    root = np.linalg.cholesky(correlation + 1e-12 * np.eye(m))
+    matrix = np.eye(len(noise))
+    matrix[:m, :m] = np.tril(np.linalg.inv(root)) / np.exp(latent.weights @ np.log(sds))
+    if latent.line.size:
+        matrix[m, :m] = -latent.line[1:-1]
+        matrix[m] /= np.sqrt(latent.line[-1] + typical_noise(rows, frame.then(matrix))[m])
+    return matrix
+
+
+def default_kernel(latent: Latent, noise: Floats, frame: Frame) -> FitKernel:
+    """One Gaussian term for each class of component widths. `noise` is a typical error variance."""
+    log_sds = np.log(np.einsum("kjj->kj", latent.joint()[1]) + noise) / 2
+    classes: list[list[int]] = []
+    for k in np.argsort(-latent.weights):
+        near = (c for c in classes if np.ptp(log_sds[[k, c[0]]], axis=0).max() < np.log(_SAME_WIDTH))
+        if (home := next(near, None)) is None:
+            classes.append([k])
+        else:
+            home.append(k)
+    sds = [np.exp(np.average(log_sds[c], axis=0, weights=latent.weights[c] + 1e-12)) for c in classes]
+    d = len(noise)
+    if latent.line.size:
+        rungs = [(np.append(np.full(d - 1, KNOBS["x"] * np.sqrt(d - 1)), KNOBS["r"]), 1.0)]
+    else:
+        rungs = [(np.full(d, width * np.sqrt(d)), weight) for width, weight in KNOBS["mix"]]
+    total = len(sds) * sum(weight for _, weight in rungs)
+    terms = [Term("Gaussian", 1 / (sd * width), weight / total) for sd in sds for width, weight in rungs]
+
+    tilted = np.tril(frame.map, -1).any()
+    scale = np.ones(d) if tilted else np.diag(frame.map)
+    parts = [Gaussian(np.squeeze(1 / (term.inverse_bandwidth * scale))) for term in terms]
+    inner = parts[0] if len(parts) == 1 else Sum(parts, [term.weight for term in terms])
+    return FitKernel(terms, Mapped(inner, frame.map) if tilted else inner)
+
+
+@dataclass(frozen=True)
+class UserKernel:
+    """A user's kernel, on the columns that the model draws."""
+
+    public: Kernel
+    terms: list[Term]  # after `matrix`
+    matrix: Floats
+
+    @classmethod
+    def read(
+        cls, kernel: object, table: Floats, names: Sequence[Hashable] | None, drawn: Ints
+    ) -> "UserKernel":
+        """`table` holds all the user's columns, and the model draws those in `drawn`."""
+        resolved, d = check_kernel("kernel", kernel), len(drawn)
+        if not isinstance(resolved, Mapped):
+            resolved = resolved._resolve([table], names)
+            terms = resolved._terms(table.shape[1])
+            terms = [term._replace(inverse_bandwidth=term.inverse_bandwidth[drawn]) for term in terms]
+            matrix = np.eye(d)
+        else:
+            matrix = np.array(resolved.matrix)
+            if matrix.shape != (d, d) or np.triu(matrix, 1).any() or not np.diag(matrix).all():
+                raise ValueError(
+                    f"kernel: a Mapped kernel needs an invertible lower triangular {d} × {d} "
+                    "matrix here, as in a fit's kernel_"
+                )
+            resolved = resolved._resolve([table[:, drawn]], None)
+            terms = resolved.kernel._terms(d)
+        if not np.sum([term.inverse_bandwidth for term in terms], axis=0).all():
+            raise ValueError("kernel ignores a column that the fit must describe")
+        return cls(resolved, terms, matrix)
+
+    def scaled(self, scales: Floats) -> FitKernel:
+        """In the coordinates `matrix` @ value / scales."""
+        terms = [t._replace(inverse_bandwidth=t.inverse_bandwidth * scales) for t in self.terms]
+        return FitKernel(terms, self.public)
+
+
+@dataclass(frozen=True)
+class Emphasis:
+    """Row weights that depend on error bars alone, so that precise rows count as they should.
+
+    For the location of one Gaussian of variance v under a kernel of variance h, a row's best
+    weight is its curvature over the variance of its gradient. These are those weights.
+    """
+
+    latent: Floats  # (d,): a typical component's variance
+    least: Floats  # (d,): a floor on v, lest a few rows with tiny error bars take over
+    kernel: Floats  # (d,)
+    directions: slice  # the columns whose location matters
+
+    def __call__(self, noise: Floats) -> Floats:
+        """From error variances in z, (n, d)."""
+        v = np.maximum(self.latent + noise, self.least)
+        h, capped = self.kernel, np.minimum(v, 10 * self.kernel)
+        ratio = (h + 3 * capped) / (h + 2 * capped)
+        heights = np.sqrt((1 + capped / h) * ratio).prod(axis=1)
+        return np.asarray(heights * (ratio * h / v)[:, self.directions].mean(axis=1))
+
+    @classmethod
+    def choose(cls, latent: Latent, noise: Floats, floor: Floats, kernel: FitKernel) -> "Emphasis":
+        variances = np.einsum("kjj->kj", latent.joint()[1]) + floor
+        typical = np.exp(latent.weights @ np.log(variances + noise.min(axis=0))) - noise.min(axis=0)
+        least = typical + np.sort(noise, axis=0)[len(noise) // 10]
+        widths = np.exp(np.log(kernel.variances).mean(axis=0))
+        return cls(typical, least, widths, slice(-1, None) if latent.line.size else slice(None))

@@ -1,0 +1,160 @@
+"""Noise as the Gaussian nodes that the closed form sums over; see cpp/simd/fit_ops.hpp."""
+
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
+
+from .. import _core
+from .._fit.trend import Trend
+from .._typing import Floats, Ints
+from ..noise._measurement import Noise
+from ..noise._quadrature import noise_mixture
+from .frame import Frame
+from .state import Latent
+
+
+@dataclass(frozen=True)
+class Nodes:
+    slots: Ints  # (Q,): the component that each belongs to, or −1 for all
+    weights: Floats  # (Q,)
+    scales: Floats  # (Q, d, d): multiplies a row's error covariance, entry by entry
+    spreads: Floats  # (Q, d, d): added to the covariance in z
+    offsets: Floats  # (Q, d): added to the mean in z
+    biases: Floats  # (Q, d): the mean, in error bars
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def native(self) -> _core.fit.NoiseNodes:
+        return _core.fit.NoiseNodes(
+            self.slots, self.weights, self.scales, self.spreads, self.offsets, self.biases
+        )
+
+    def take(self, picks: Ints) -> "Nodes":
+        return Nodes(*(getattr(self, field.name)[picks] for field in fields(self)))
+
+    def times(self, weights: Floats, scales: Floats) -> "Nodes":
+        """With the error covariance multiplied by one of `scales`, at random."""
+        own, other = np.divmod(np.arange(len(self) * len(weights)), len(weights))
+        nodes = self.take(own)
+        return replace(nodes, weights=nodes.weights * weights[other], scales=nodes.scales * scales[other])
+
+    def differences(self) -> "Nodes":
+        """The nodes of the difference of two independent draws, for each pair of components."""
+        first, second = np.tril_indices(len(self))
+        a, b = self.take(first), self.take(second)  # slots ascend, so a's is not below b's
+        # Two nodes of one slot stand for both their orders, which have the same sum of bumps.
+        orders = np.where((a.slots == b.slots) & (first != second), 2, 1)
+        return Nodes(
+            np.where(a.slots < 0, -1, a.slots * (a.slots + 1) // 2 + b.slots),
+            orders * a.weights * b.weights,
+            a.scales + b.scales,
+            a.spreads + b.spreads,
+            a.offsets - b.offsets,
+            a.biases,
+        )
+
+
+def law_nodes(noise: Noise | None, d: int, most: int, budget: int, summed: bool = False) -> Nodes:
+    """The noise law's own nodes: at most `most` a column and `budget` in all."""
+    if noise is None:
+        weights, means, variances = np.ones(1), np.zeros((1, d)), np.ones((1, d))
+    else:
+        weights, means, variances = noise_mixture(noise, most, budget, summed=summed)
+    sds = np.sqrt(variances)
+    scales = sds[:, :, None] * sds[:, None, :]
+    slots = np.full(len(weights), -1)
+    return Nodes(slots, weights, scales, np.zeros_like(scales), np.zeros_like(means), means)
+
+
+def representatives(
+    matrices: Floats, weights: Floats, cushion: Floats, count: int
+) -> tuple[Floats, Floats]:
+    """The weights and means of at most `count` groups of similar covariance matrices.
+
+    Variances far below `cushion`, (d,), count as alike.
+    """
+    totals = np.einsum("njj->nj", matrices) + cushion
+    roots = np.sqrt(totals)
+    below = np.tril_indices(len(cushion), -1)
+    correlations = matrices[:, *below] / (roots[:, below[0]] * roots[:, below[1]])
+    features = np.hstack([np.log(totals), correlations])
+
+    def halves(group: Ints) -> tuple[float, Ints, Ints]:
+        centred = features[group] - np.average(features[group], axis=0, weights=weights[group])
+        spreads = weights[group] @ centred**2
+        upper = centred[:, np.argmax(spreads)] > 0
+        return float(spreads.max()) * (0 < upper.sum() < len(group)), group[upper], group[~upper]
+
+    groups = [np.arange(len(matrices))]
+    splits = [halves(groups[0])]
+    while len(groups) < count:
+        widest = int(np.argmax([split[0] for split in splits]))
+        if splits[widest][0] < 1e-12 * weights.sum():
+            break
+        del groups[widest]
+        parts = splits.pop(widest)[1:]
+        groups += parts
+        splits += map(halves, parts)
+    means = [np.average(matrices[group], axis=0, weights=weights[group]) for group in groups]
+    return np.array([weights[group].sum() for group in groups]) / weights.sum(), np.array(means)
+
+
+def _sites(
+    mean: Floats, covariance: Floats, trends: list[Trend], inverse: Floats, narrowest: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Gauss–Hermite points of one component along the columns that error bars follow.
+
+    Returns their weights, their offsets in z and the factor on each column's error bar.
+    """
+    d = len(mean)
+
+    def factors(at: Floats) -> Floats:
+        result = np.ones_like(at)
+        for trend in trends:
+            result[:, trend.column] = trend((mean + at) @ inverse[trend.source])
+        return result
+
+    weights, points, shares = np.ones(1), np.zeros((1, d)), np.zeros((1, d))
+    for source in dict.fromkeys(trend.source for trend in trends):
+        direction = covariance @ inverse[source]
+        direction /= np.sqrt(max(direction @ inverse[source], 1e-300))
+        if np.ptp(np.log(factors(np.outer([-1, 0, 1], direction))), axis=0).max() < 0.02:
+            continue
+        covariance = covariance - np.outer(direction, direction)
+        # The points take their variance out of the component's. They may take all of it only
+        # where the kernel is wide enough to keep what is left positive during a solve.
+        reach = direction**2 @ (1 / narrowest)
+        share = min(1, 0.5 + 0.5 / reach)
+        scores, rule = hermegauss(int(np.clip(3.5 + 3 * np.sqrt(reach), 3, 12)))
+        weights = np.outer(weights, rule / rule.sum()).ravel()
+        steps = np.outer(scores, direction)
+        points = (points[:, None] + steps).reshape(-1, d)
+        shares = (shares[:, None] + np.sqrt(share) * steps).reshape(-1, d)
+    # Points that were pulled in see a steeper curve, which keeps its covariance with the value.
+    steep = factors(2 * points - shares)
+    return weights, shares, steep * np.sqrt(weights @ factors(points) ** 2 / (weights @ steep**2))
+
+
+def trend_nodes(
+    base: Nodes, trends: list[Trend], latent: Latent, frame: Frame, narrowest: Floats
+) -> Nodes:
+    """Nodes whose noise follows the value. They are placed at `latent`, and stay put in a solve.
+
+    `narrowest` is the kernel's smallest variance in each column.
+    """
+    d = len(narrowest)
+    residuals = np.ones((len(trends[0].residuals), d))
+    for trend in trends:
+        residuals[:, trend.column] = trend.residuals
+    products = residuals[:, :, None] * residuals[:, None, :]
+    base = base.times(*representatives(products, np.ones(len(products)), np.ones(d), 2 + len(trends)))
+    parts = []
+    for k, (mean, covariance) in enumerate(zip(*latent.joint(), strict=True)):
+        weights, offsets, factors = _sites(mean, covariance, trends, frame.inverse, narrowest)
+        nodes = base.times(weights, factors[:, :, None] * factors[:, None, :])
+        spreads = nodes.spreads - (offsets.T * weights) @ offsets
+        offsets = np.tile(offsets, (len(base), 1))
+        parts.append(replace(nodes, slots=np.full(len(nodes), k), spreads=spreads, offsets=offsets))
+    return Nodes(*(np.concatenate([getattr(p, field.name) for p in parts]) for field in fields(base)))

@@ -1,0 +1,200 @@
+"""Finds a start and the number of components, by growing a mixture under a robust likelihood.
+
+The likelihood has the sharper eye for structure, at every scale at once. A broad background keeps
+outliers from pulling on components or earning their own. The MMD fit starts from the result.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from .._fit.robust import median
+from .._fit.rows import Rows
+from .._typing import Floats
+from .background import Background, Blend, blend
+from .frame import Frame
+from .likelihood import ROUGH, Likelihood
+from .state import Latent
+
+MOST_COMPONENTS = 30
+_PATIENCE = 2  # sizes tried beyond the best so far
+# When sizes are compared the background may hold this share, so that a diffuse part larger than
+# that becomes a component.
+_BACKGROUND_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Candidate:
+    latent: Latent
+    blend: Blend
+
+
+def typical_noise(rows: Rows, frame: Frame) -> Floats:
+    """(d,): the median error variance in z, plus the frame's floor."""
+    if rows.noise is None:
+        return frame.floor
+    return median(frame.noise_variances(rows.noise)) + frame.floor
+
+
+class Search:
+    """On equally weighted rows, given in the data's units."""
+
+    def __init__(self, rows: Rows, frame: Frame, robust: bool) -> None:
+        self.frame, self.rows = frame, frame.apply(rows)
+        self.size = min(rows.size, len(rows))
+        self.likelihood = Likelihood(self.rows, frame, ROUGH)
+        self.noise = typical_noise(rows, frame)
+        background = Background.around(self.rows.values, frame.floor)
+        variances = frame.noise_variances(rows.noise) if rows.noise else 0.0
+        self.log_rungs = background.log_densities(self.rows.values, variances)
+        self._rungs = np.exp(np.clip(self.log_rungs, -600, 600))
+        self._most = _BACKGROUND_SHARE if robust else 1e-6
+
+    def background_density(self, shares: Floats) -> Floats:
+        """Relative to the model's share."""
+        return np.asarray(shares @ self._rungs / (1 - shares.sum()))
+
+    def refine(self, latent: Latent, shares: Floats | None = None, steps: int = 60) -> Candidate:
+        if shares is None:
+            shares = np.full(len(self._rungs), self._most / 2 / len(self._rungs))
+        layout = latent.layout
+        native = self.likelihood.native(layout)
+        theta, units = layout.start(latent, self.noise)
+        theta = native.climb(theta, self.background_density(shares), units, 0.02 / self.size, steps)
+        log_model = native.posterior(theta, False)[0]
+        return Candidate(layout.unpack(theta), blend(log_model, self.log_rungs, shares, self._most, 4))
+
+    def criterion(self, candidate: Candidate) -> float:
+        """BIC, larger being better. A component must hold more rows than it has parameters."""
+        latent = candidate.latent
+        layout = latent.layout
+        if layout.n_components > 1 and latent.weights.min() * self.size < self._fewest_rows(latent):
+            return -np.inf
+        return float(self.size * candidate.blend.log_likelihood - layout.size * np.log(self.size) / 2)
+
+    @staticmethod
+    def _fewest_rows(latent: Latent) -> int:
+        return 2 * latent.means.shape[1] + 3
+
+    def grow(self, parent: Candidate) -> Candidate:
+        """The best mixture found with one more component."""
+        shares = parent.blend.shares
+        starts = list(self._enlargements(parent))
+        if len(starts) > 1:
+            trials = [self.refine(start, shares, steps=4) for start in starts]
+            best = max(trials, key=lambda trial: (self.criterion(trial), trial.blend.log_likelihood))
+            starts, shares = [best.latent], best.blend.shares
+        return self.refine(starts[0], shares)
+
+    def choose(self, first: Candidate) -> Candidate:
+        """The mixture of the best size."""
+        best = current = first
+        most = min(MOST_COMPONENTS, self.size // self._fewest_rows(first.latent))
+        while len(current.latent.weights) < min(most, len(best.latent.weights) + _PATIENCE):
+            current = self.grow(current)
+            if self.criterion(current) > self.criterion(best):
+                best = current
+        return best
+
+    def of_size(self, first: Candidate, n_components: int) -> list[Candidate]:
+        """Mixtures of one size. A light component may have gone to a clump of outliers, so the
+        heavy part of a larger mixture is offered too."""
+        current = first
+        while len(current.latent.weights) < n_components:
+            current = self.grow(current)
+        found = [current]
+        for _ in range(_PATIENCE):
+            if np.sum(current.latent.weights >= 0.4 / n_components) >= n_components:
+                break
+            larger = self.grow(current)
+            if self.criterion(larger) <= self.criterion(current):
+                break
+            current = larger
+        if current is not found[0]:
+            heavy = np.argsort(-current.latent.weights)[:n_components]
+            found.append(replace(current, latent=current.latent.take(heavy)))
+        return found
+
+    def _enlargements(self, parent: Candidate) -> Iterator[Latent]:
+        """Starts with one more component: the most promising splits, and one on ignored rows."""
+        latent = parent.latent
+        count, m = latent.means.shape
+        values = self.rows.values[:, :m] - self.rows.covariates @ latent.shift[:m].T
+        ignored = parent.blend.outlier_scores > 0.5
+        labels = np.zeros(len(values), dtype=np.intp)
+        if count > 1:
+            labels = self.likelihood.scores(latent)[:, :, 0].argmax(axis=1)
+        labels[ignored] = -1
+        cuts = [_best_cut(values[labels == k], self.noise[:m]) for k in range(count)]
+        ranked = sorted((k for k in range(count) if cuts[k][0] > -np.inf), key=lambda k: -cuts[k][0])
+        for k in ranked[: 2 + count // 4]:
+            parts = cuts[k][1]
+            shares = [latent.weights[k] * len(part) / sum(map(len, parts)) for part in parts]
+            yield self._with(latent, np.arange(count) != k, shares, parts)
+        if ignored.sum() >= self._fewest_rows(latent):
+            clump = _densest_part(values[ignored])
+            yield self._with(latent, np.full(count, True), [len(clump) / len(values)], [clump])
+        elif not ranked:  # more components were asked for than there are distinct values
+            yield self._with(latent, np.full(count, True), [1 / len(values)], [values])
+
+    def _with(self, latent: Latent, kept: Floats, shares: list[float], parts: list[Floats]) -> Latent:
+        """Some of the components, and a new one for each set of rows."""
+        noise = self.noise[: latent.means.shape[1]]
+        covariances = []
+        for part in parts:
+            centred = part - part.mean(axis=0)
+            covariance = centred.T @ centred / len(part)
+            variances = np.diag(covariance) + 1e-3 * noise
+            signal = np.sqrt(np.maximum(1 - noise / variances, 0.3))
+            covariances.append((0.9 * covariance + np.diag(0.1 * variances)) * np.outer(signal, signal))
+        weights = np.append(latent.weights[kept], shares)
+        return replace(
+            latent,
+            weights=weights / weights.sum(),
+            means=np.vstack([latent.means[kept], *(part.mean(axis=0) for part in parts)]),
+            covariances=np.concatenate([latent.covariances[kept], covariances]),
+        )
+
+
+def _directions(centred: Floats, noise: Floats) -> Floats:
+    """Where a cluster may divide: its axes, its principal axis, and those of skew and least kurtosis."""
+    n, m = centred.shape
+    if m == 1:
+        return np.ones((1, 1))
+    spread = np.sqrt((centred**2).mean(axis=0) + noise)
+    variances, axes = np.linalg.eigh((centred / spread).T @ (centred / spread) / n)
+    whitening = axes / np.sqrt(np.maximum(variances, 1e-8)) / spread[:, None]
+    white = centred @ whitening
+    weighted = white.T * (white**2).sum(axis=1)
+    flattest = np.linalg.eigh(weighted @ white)[1][:, 0]
+    special = [whitening[:, -1], whitening @ flattest, whitening @ weighted.sum(axis=1)]
+    return np.vstack([np.eye(m), special])
+
+
+def _best_cut(values: Floats, noise: Floats) -> tuple[float, list[Floats]]:
+    """The two-means cut along one direction that explains most variance, and its promise."""
+    n = len(values)
+    if n < 2 or not np.ptp(values, axis=0).any():
+        return -np.inf, []
+    centred = values - values.mean(axis=0)
+    projections = _directions(centred, noise) @ centred.T
+    ordered = np.sort(projections, axis=1)
+    sizes = np.arange(1, n)
+    explained = np.cumsum(ordered, axis=1)[:, :-1] ** 2 * n / (sizes * (n - sizes))
+    explained /= (ordered**2).sum(axis=1, keepdims=True) + 1e-300
+    explained[ordered[:, 1:] == ordered[:, :-1]] = -1
+    direction, cut = np.unravel_index(explained.argmax(), explained.shape)
+    upper = projections[direction] > ordered[direction, cut]
+    # A Gaussian's best cut explains 2/π of its variance, and a heavy-tailed cluster's less.
+    excess = explained[direction, cut] - 2 / np.pi
+    return float(n * (abs(excess) + 0.02) ** 2), [values[upper], values[~upper]]
+
+
+def _densest_part(values: Floats) -> Floats:
+    """The rows about the tightest quarter."""
+    distances = cdist(values[:: 1 + len(values) // 100], values)
+    count = max(len(values) // 4, min(len(values) - 1, 2 * values.shape[1] + 2))
+    radii = np.partition(distances, count, axis=1)[:, count]
+    return np.asarray(values[distances[radii.argmin()] <= 2 * radii.min()])
