@@ -4,6 +4,7 @@
 
 #include "bindings/common.hpp"
 #include "fit/sgd.hpp"
+#include "fit/simulated_objective.hpp"
 
 namespace mmdkit::bindings {
 namespace {
@@ -11,6 +12,7 @@ namespace {
 using Eigen::MatrixXd;
 using Eigen::VectorXd;
 using fit::Objective;
+using fit::StochasticObjective;
 
 std::vector<double> parameters(const Objective& objective, const Array& theta) {
   require(theta.size() == objective.n_params(), "theta has the wrong length");
@@ -66,7 +68,7 @@ fit::SimulatedObjective make_simulated(const std::shared_ptr<models::Model>& mod
           noise, seed,   total_draws,       row_draws};
 }
 
-Array step(const fit::SimulatedObjective& objective, const Array& theta, double inlier_fraction,
+Array step(const StochasticObjective& objective, const Array& theta, double inlier_fraction,
            Index index) {
   require(index >= 0, "a step's index cannot be negative");
   const auto at = parameters(objective, theta);
@@ -78,11 +80,10 @@ Array step(const fit::SimulatedObjective& objective, const Array& theta, double 
   return to_array(terms);
 }
 
-py::tuple sgd(const fit::SimulatedObjective& objective, const Array& theta,
-              const Array& preconditioner, const Array& metric, const Array& longest_step,
-              const IndexArray& unsigned_params, double inlier_fraction, bool free_inlier_fraction,
-              double tolerance, Index first_step, Index max_rounds,
-              const std::optional<py::function>& callback) {
+py::tuple sgd(const StochasticObjective& objective, const Array& theta, const Array& preconditioner,
+              const Array& metric, const Array& longest_step, const IndexArray& unsigned_params,
+              double inlier_fraction, bool free_inlier_fraction, double tolerance, Index first_step,
+              Index max_rounds, const std::optional<py::function>& callback) {
   const Index p = objective.n_params();
   require(p > 0 && theta.size() == p && longest_step.size() == p &&
               preconditioner.size() == p * p && metric.size() == p * p && first_step >= 0 &&
@@ -125,15 +126,18 @@ void bind_fit(py::module_& module) {
       .def("row_terms", row_terms);
   py::class_<fit::NoisyDraws, std::shared_ptr<fit::NoisyDraws>>(module, "NoisyDraws")
       .def(py::init(&make_noisy_draws));
-  py::class_<fit::SimulatedObjective, Objective, std::shared_ptr<fit::SimulatedObjective>>(
-      module, "SimulatedObjective")
-      .def(py::init(&make_simulated))
+  py::class_<StochasticObjective, Objective, std::shared_ptr<StochasticObjective>>(
+      module, "StochasticObjective")
       .def("step", step)
-      .def("draws_per_step", &fit::SimulatedObjective::draws_per_step)
+      .def("twin", &StochasticObjective::twin)
+
       .def("sgd", sgd, py::arg("theta"), py::arg("preconditioner"), py::arg("metric"),
            py::arg("longest_step"), py::arg("unsigned_params"), py::arg("inlier_fraction"),
            py::arg("free_inlier_fraction"), py::arg("tolerance"), py::arg("first_step"),
            py::arg("max_rounds"), py::arg("callback"));
+  py::class_<fit::SimulatedObjective, StochasticObjective,
+             std::shared_ptr<fit::SimulatedObjective>>(module, "SimulatedObjective")
+      .def(py::init(&make_simulated));
   bind_mixture(module);
 }
 

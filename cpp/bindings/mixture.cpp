@@ -2,6 +2,7 @@
 #include <optional>
 
 #include "bindings/common.hpp"
+#include "fit/integrated_objective.hpp"
 #include "fit/mixture_likelihood.hpp"
 #include "fit/mixture_objective.hpp"
 
@@ -62,6 +63,21 @@ NoiseNodes make_nodes(const IndexArray& slots, const Array& weights, const Array
           to_triangles(spreads, count, d),      to_matrix(offsets), to_matrix(biases)};
 }
 
+fit::GaussianKernel make_kernel(const Array& variances, const Array& heights) {
+  require(variances.ndim() == 2 && variances.shape(0) == heights.size(),
+          "each kernel term needs a height");
+  return {to_matrix(variances), to_vector(heights)};
+}
+
+fit::IntegratedObjective make_integrated(const std::shared_ptr<LatentMixture>& model,
+                                         const std::shared_ptr<RowBlocks>& rows,
+                                         const Array& variances, const Array& heights,
+                                         const std::shared_ptr<fit::NoisyDraws>& noise,
+                                         std::uint64_t seed, Index passes) {
+  require(model && rows && noise, "an argument is None");
+  return {model, rows, make_kernel(variances, heights), noise, seed, passes};
+}
+
 fit::MixtureObjective make_objective(const std::shared_ptr<LatentMixture>& model,
                                      const std::shared_ptr<RowBlocks>& rows,
                                      const std::shared_ptr<RowBlocks>& self_rows,
@@ -69,9 +85,14 @@ fit::MixtureObjective make_objective(const std::shared_ptr<LatentMixture>& model
                                      const NoiseNodes& nodes, const NoiseNodes& pair_nodes,
                                      const Array& map) {
   require(model && rows && self_rows, "an argument is None");
-  fit::GaussianKernel kernel{to_matrix(variances), to_vector(heights)};
-  require(kernel.variances.rows() == heights.size(), "each kernel term needs a height");
-  return {model, rows, self_rows, std::move(kernel), nodes, pair_nodes, to_map(map, model->dim())};
+
+  return {model,
+          rows,
+          self_rows,
+          make_kernel(variances, heights),
+          nodes,
+          pair_nodes,
+          to_map(map, model->dim())};
 }
 
 MixtureLikelihood make_likelihood(const std::shared_ptr<LatentMixture>& model,
@@ -142,6 +163,9 @@ void bind_mixture(py::module_& module) {
   py::class_<fit::MixtureObjective, fit::Objective, std::shared_ptr<fit::MixtureObjective>>(
       module, "MixtureObjective")
       .def(py::init(&make_objective));
+  py::class_<fit::IntegratedObjective, fit::StochasticObjective,
+             std::shared_ptr<fit::IntegratedObjective>>(module, "IntegratedObjective")
+      .def(py::init(&make_integrated));
   py::class_<MixtureLikelihood>(module, "MixtureLikelihood")
       .def(py::init(&make_likelihood))
       .def("posterior", posterior)

@@ -105,47 +105,54 @@ void BumpSums::fill_shift_gradient(const MatrixXd& covariates, MatrixXd& feature
   for (Index i = 0; i < model_.dim(); ++i) {
     for (Index j = 0; j < covariates.cols(); ++j) {
       for (Index slot = 0; slot < n_slots_; ++slot) {
-        ops.add_product(&features(0, slot * size + 1 + i), &covariates(0, j), kBumpRows,
+        ops.add_product(1, &features(0, slot * size + 1 + i), &covariates(0, j), kBumpRows,
                         &features(0, n_slots_ * size + i * covariates.cols() + j));
       }
     }
   }
 }
 
-std::vector<double> BumpSums::walk(const RowBlocks& rows, Index width, bool lifted,
+std::vector<double> BumpSums::walk(const RowBlocks& rows, const Walk& how, Index width,
                                    const std::function<void(Block&)>& visit) const {
   const simd::FitOps& ops = *simd::active().fit;
   const Index d = model_.dim();
   const Index q = pairs_ ? 0 : model_.covariates().cols();
   Index n_bumps = 0;
   for (const simd::NoiseNode& node : nodes_) n_bumps += node.last - node.first;
-  const double block_cost = kBumpRows * (n_bumps * (2 + 0.3 * d * d * d) + 1.0 * d * q + 1);
-  const Index n_blocks = ceil_div(rows.n_rows(), kBumpRows);
+  const double block_cost =
+      kBumpRows * (n_bumps * (2 + 0.3 * d * d * d) + 1.0 * d * q + (how.move ? 8 * d : 1));
+  const Index n_blocks = ceil_div(ceil_div(rows.n_rows(), kBumpRows) - how.first_block, how.stride);
   // Runs of blocks long enough to hide the cost of setting one up.
   const Index run = std::max<Index>(std::min(10e3 * (1 + n_blocks / 256) / block_cost, 256.0), 1);
 
   const auto walk_run = [&](Index index, int, double* partial) {
     MatrixXd features(kBumpRows, n_features());
     MatrixXd covariates = MatrixXd::Zero(kBumpRows, q);
-    MatrixXd shifted(kBumpRows, q > 0 ? d : 0);
+    MatrixXd moved(kBumpRows, d);
     std::array<double, kBumpRows> lift{};
-    for (Index b = index * run; b < std::min((index + 1) * run, n_blocks); ++b) {
+    for (Index visited = index * run; visited < std::min((index + 1) * run, n_blocks); ++visited) {
+      const Index b = how.first_block + visited * how.stride;
       const Index first = b * kBumpRows;
       const Index size = std::min(kBumpRows, rows.n_rows() - first);
       const double* values = rows.block(b) + kBumpRows;
       const double* noise = values + d * kBumpRows;
-      if (q > 0) {
-        covariates.topRows(size) = model_.covariates().middleRows(first, size);
-        std::copy_n(values, d * kBumpRows, shifted.data());
+      if (pairs_ || q > 0 || how.move) {
+        if (pairs_) {
+          moved.setZero();
+        } else {
+          std::copy_n(values, d * kBumpRows, moved.data());
+        }
+        if (q > 0) covariates.topRows(size) = model_.covariates().middleRows(first, size);
         for (Index e = 0; e < d * q; ++e) {
           ops.add_scaled(-components_.shift(e / q, e % q), &covariates(0, e % q), kBumpRows,
-                         &shifted(0, e / q));
+                         &moved(0, e / q));
         }
-        values = shifted.data();
+        if (how.move) how.move(first, padded(size), moved.data());
+        values = moved.data();
       }
       simd::BumpBlock block{d,
                             padded(size),
-                            pairs_ ? nullptr : values,
+                            values,
                             noise,
                             noise + triangle(d) * kBumpRows,
                             map_.data(),
@@ -153,7 +160,7 @@ std::vector<double> BumpSums::walk(const RowBlocks& rows, Index width, bool lift
                             nodes_.data(),
                             std::ssize(nodes_),
                             nullptr};
-      if (lifted) {
+      if (how.lifted) {
         ops.nearest_bump(block, lift.data());
         block.lift = lift.data();
       }
@@ -165,6 +172,26 @@ std::vector<double> BumpSums::walk(const RowBlocks& rows, Index width, bool lift
     }
   };
   return parallel::sum_blocks(ceil_div(n_blocks, run), width, block_cost * n_blocks, walk_run);
+}
+
+Eigen::VectorXd BumpSums::mean(const RowBlocks& rows, const Walk& how) const {
+  const Index width = n_features();
+  const auto totals = walk(rows, how, width, [width](Block& block) {
+    simd::active().fit->add_weighted(block.features.data(), width, block.weights, block.count,
+                                     block.partial);
+  });
+  return to_params(Eigen::Map<const MatrixXd>(totals.data(), 1, width)).transpose() /
+         rows.total_weight();
+}
+
+void BumpSums::add_row_terms(const RowBlocks& rows, const Walk& how, double factor,
+                             double* out) const {
+  const Index width = 1 + model_.n_params();
+  Eigen::Map<RowMatrix> terms(out, rows.n_rows(), 2 * width);
+  walk(rows, how, 0, [&](Block& block) {
+    terms.block(block.first, pairs_ ? 0 : width, block.size, width) +=
+        factor * to_params(block.features.topRows(block.size));
+  });
 }
 
 MatrixXd BumpSums::to_params(const Eigen::Ref<const MatrixXd>& features) const {

@@ -80,10 +80,24 @@ class BumpSums {
 
   [[nodiscard]] Index n_features() const;
 
-  // Visits every block, in parallel, and returns the sum of the `width` numbers that the visits
-  // add to `partial`. If `lifted`, each row's features are multiplied by exp(lift).
-  std::vector<double> walk(const RowBlocks& rows, Index width, bool lifted,
+  // Which blocks to visit, and how.
+  struct Walk {
+    Index first_block = 0;
+    Index stride = 1;
+    bool lifted = false;  // multiply each row's features by exp(lift), so that none underflows
+    // move(first row, count, values) may add to a block's values, (dim, kBumpRows).
+    std::function<void(Index, Index, double*)> move;
+  };
+
+  // Visits blocks in parallel, and returns the sum of the `width` numbers that the visits add to
+  // `partial`.
+  std::vector<double> walk(const RowBlocks& rows, const Walk& how, Index width,
                            const std::function<void(Block&)>& visit) const;
+
+  // The weighted sum over the visited rows of (value, gradient in θ), over all rows' weight.
+  [[nodiscard]] Eigen::VectorXd mean(const RowBlocks& rows, const Walk& how) const;
+  // Adds each row's own, times `factor`, to its place in an Objective's row terms.
+  void add_row_terms(const RowBlocks& rows, const Walk& how, double factor, double* out) const;
 
   // From rows of features to rows of (value, gradient in θ).
   [[nodiscard]] Eigen::MatrixXd to_params(const Eigen::Ref<const Eigen::MatrixXd>& features) const;

@@ -44,7 +44,9 @@ void MixtureLikelihood::density(const BumpSums::Block& block, const double* back
 void MixtureLikelihood::posterior(const double* theta, double* log_density,
                                   double* gradients) const {
   const Index width = model_->n_components() * model_->component_size();
-  sums(theta).walk(*rows_, 0, true, [&](BumpSums::Block& block) {
+  BumpSums::Walk how;
+  how.lifted = true;
+  sums(theta).walk(*rows_, how, 0, [&](BumpSums::Block& block) {
     std::array<double, kBumpRows> total{};
     density(block, nullptr, total.data());
     for (Index i = 0; i < block.size; ++i) {
@@ -61,7 +63,7 @@ void MixtureLikelihood::posterior(const double* theta, double* log_density,
 MatrixXd MixtureLikelihood::information(const double* theta, const double* background) const {
   const Index p = model_->n_params();
   const BumpSums bumps = sums(theta);
-  const auto total = bumps.walk(*rows_, p * p, false, [&](BumpSums::Block& block) {
+  const auto total = bumps.walk(*rows_, {}, p * p, [&](BumpSums::Block& block) {
     const simd::FitOps& ops = *simd::active().fit;
     std::array<double, kBumpRows> factor{};
     density(block, background, factor.data());
@@ -80,7 +82,7 @@ double MixtureLikelihood::evaluate(const VectorXd& theta, const double* backgrou
                                    VectorXd& gradient) const {
   const BumpSums bumps = sums(theta.data());
   const Index width = bumps.n_features();
-  const auto totals = bumps.walk(*rows_, width + 1, false, [&](BumpSums::Block& block) {
+  const auto totals = bumps.walk(*rows_, {}, width + 1, [&](BumpSums::Block& block) {
     const simd::FitOps& ops = *simd::active().fit;
     std::array<double, kBumpRows> factor{};
     density(block, background, factor.data());

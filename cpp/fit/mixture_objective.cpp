@@ -28,30 +28,17 @@ BumpSums MixtureObjective::sums(const double* theta, Slots slots) const {
 std::vector<double> MixtureObjective::evaluate(const double* theta) const {
   std::vector<double> terms;
   for (const Slots slots : {Slots::pairs, Slots::components}) {
-    const RowBlocks& rows = slots == Slots::pairs ? *self_rows_ : *rows_;
-    const BumpSums bumps = sums(theta, slots);
-    const Index width = bumps.n_features();
-    const auto totals = bumps.walk(rows, width, false, [width](BumpSums::Block& block) {
-      simd::active().fit->add_weighted(block.features.data(), width, block.weights, block.count,
-                                       block.partial);
-    });
-    const Eigen::MatrixXd term =
-        bumps.to_params(Eigen::Map<const Eigen::MatrixXd>(totals.data(), 1, width)) /
-        rows.total_weight();
-    terms.insert(terms.end(), term.data(), term.data() + term.size());
+    const Eigen::VectorXd term =
+        sums(theta, slots).mean(slots == Slots::pairs ? *self_rows_ : *rows_, {});
+    terms.insert(terms.end(), term.begin(), term.end());
   }
   return terms;
 }
 
 void MixtureObjective::row_terms(const double* theta, double* out) const {
-  const Index width = 1 + n_params();
-  Eigen::Map<RowMatrix> terms(out, n_rows(), 2 * width);
+  std::fill_n(out, n_rows() * 2 * (1 + n_params()), 0.0);
   for (const Slots slots : {Slots::pairs, Slots::components}) {
-    const BumpSums bumps = sums(theta, slots);
-    bumps.walk(*rows_, 0, false, [&](BumpSums::Block& block) {
-      terms.block(block.first, slots == Slots::pairs ? 0 : width, block.size, width) =
-          bumps.to_params(block.features.topRows(block.size));
-    });
+    sums(theta, slots).add_row_terms(*rows_, {}, 1, out);
   }
 }
 

@@ -34,19 +34,8 @@ bool NoisyDraws::conditional() const {
   return !trends_.empty() || (pool_.empty() && sampler_->rows() > 1);
 }
 
-// One pick serves a whole set of draws, since only the two sets need be independent.
-static void pick(random::Key key, Index choices, const models::Batch& batch,
-                 std::vector<Index>& picks) {
-  random::Generator generator(key);
-  const Index set_size = batch.copies / 2 * batch.count;
-  picks.resize(2 * set_size);
-  for (Index* set : {picks.data(), picks.data() + set_size}) {
-    for (Index i = 0; i < batch.count; ++i) set[i] = generator.below(choices);
-    for (Index i = batch.count; i < set_size; ++i) set[i] = set[i - batch.count];
-  }
-}
-
-void NoisyDraws::apply_trend(Index index, const models::Batch& batch, Workspace& work) const {
+void NoisyDraws::apply_trend(Index index, Index run, const models::Batch& batch,
+                             Workspace& work) const {
   const Trend& trend = trends_[index];
   const Index size = batch.copies * batch.count;
   const auto last = static_cast<double>(trend.factors.size() - 1);
@@ -59,26 +48,35 @@ void NoisyDraws::apply_trend(Index index, const models::Batch& batch, Workspace&
     const auto knot = static_cast<Index>(std::min(inside, last - 1));
     const double rise = trend.factors[knot + 1] - trend.factors[knot];
     double& error = work.errors[trend.column * size + i];
-    error *= trend.residuals[work.picks[i]];
+    error *= trend.residuals[work.picks[i / (run * batch.count) * batch.count + i % batch.count]];
     work.slopes[index * size + i] = position == inside ? error * rise / trend.step : 0;
     error *= trend.factors[knot] + (inside - knot) * rise;
   }
 }
 
-void NoisyDraws::add(random::Key key, models::Batch& batch, Workspace& work) const {
+void NoisyDraws::add(random::Key key, Index run, models::Batch& batch, Workspace& work) const {
   const Index dim = sampler_->dim();
-  const Index size = batch.copies * batch.count;
-  work.errors.resize(dim * size);
-  work.slopes.resize(trends_.size() * size);
-  if (!trends_.empty()) pick(key.fold(0), std::ssize(trends_[0].residuals), batch, work.picks);
-  if (!pool_.empty()) {
-    pick(key.fold(0), std::ssize(pool_), batch, work.picks);
-    for (Index& row : work.picks) row = pool_[row];
-    sampler_->draw(key.fold(1), work.picks.data(), size, 1, work.errors.data());
+  const Index count = batch.count;
+  const Index runs = batch.copies / run;
+  const Index choices = trends_.empty() ? std::ssize(pool_) : std::ssize(trends_[0].residuals);
+  random::Generator generator(key.fold(0));
+  work.picks.resize(choices > 0 ? runs * count : 0);
+  for (Index& pick : work.picks) pick = generator.below(choices);
+  work.shared.resize(dim * runs * count);
+  if (pool_.empty()) {
+    sampler_->draw(key.fold(1), batch.rows.data(), count, runs, work.shared.data());
   } else {
-    sampler_->draw(key.fold(1), batch.rows.data(), batch.count, batch.copies, work.errors.data());
+    for (Index& pick : work.picks) pick = pool_[pick];
+    sampler_->draw(key.fold(1), work.picks.data(), runs * count, 1, work.shared.data());
   }
-  for (Index index = 0; index < std::ssize(trends_); ++index) apply_trend(index, batch, work);
+
+  const Index size = batch.copies * count;
+  work.errors.resize(dim * size);
+  for (Index copy = 0; copy < dim * batch.copies; ++copy) {
+    std::copy_n(&work.shared[copy / run * count], count, &work.errors[copy * count]);
+  }
+  work.slopes.resize(trends_.size() * size);
+  for (Index index = 0; index < std::ssize(trends_); ++index) apply_trend(index, run, batch, work);
   for (Index e = 0; e < dim * dim; ++e) {
     if (map_[e] == 0) continue;
     simd::active().fit->add_scaled(map_[e], &work.errors[e % dim * size], size,
@@ -98,7 +96,7 @@ void NoisyDraws::backward(const Workspace& work, double* pull) const {
     for (Index j = 0; j < dim; ++j) {
       ops.add_scaled(map_[j * dim + trends_[t].column], pull + j * size, size, in_error.data());
     }
-    ops.add_product(in_error.data(), &work.slopes[t * size], size, &in_source[t * size]);
+    ops.add_product(1, in_error.data(), &work.slopes[t * size], size, &in_source[t * size]);
   }
   for (Index t = 0; t < std::ssize(trends_); ++t) {
     for (Index j = 0; j < dim; ++j) {

@@ -33,19 +33,22 @@ class NoisyDraws {
 
   // True if a draw's noise depends on the row that it is drawn for.
   [[nodiscard]] bool conditional() const;
+  [[nodiscard]] bool follows_value() const { return !trends_.empty(); }
   [[nodiscard]] bool is_callback() const { return sampler_->is_callback(); }
 
   struct Workspace {
     std::vector<Index> picks;
-    std::vector<double> errors;
+    std::vector<double> shared;  // (dim, runs, count)
+    std::vector<double> errors;  // (dim, copies, count)
     std::vector<double> slopes;  // (trends, draws): ∂error/∂(sourceᵀv)
   };
-  void add(random::Key key, models::Batch& batch, Workspace& work) const;
+  // Each `run` consecutive copies share an error.
+  void add(random::Key key, Index run, models::Batch& batch, Workspace& work) const;
   // Turns a gradient in the noisy draws into one in the latent draws.
   void backward(const Workspace& work, double* pull) const;
 
  private:
-  void apply_trend(Index index, const models::Batch& batch, Workspace& work) const;
+  void apply_trend(Index index, Index run, const models::Batch& batch, Workspace& work) const;
 
   std::shared_ptr<const noise::Sampler> sampler_;
   std::vector<double> map_;

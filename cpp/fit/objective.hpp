@@ -6,6 +6,7 @@
 // row i should look like. An Objective supplies S, C and their gradients.
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "simd/table.hpp"
@@ -24,6 +25,22 @@ class Objective {
 
   // The same for each row, without its weight, into `out`: (n_rows, 2, 1 + n_params).
   virtual void row_terms(const double* theta, double* out) const = 0;
+};
+
+// An objective that is estimated from random draws. `evaluate` and `row_terms` reuse the same
+// random numbers at every θ, so they can be differenced.
+class StochasticObjective : public Objective {
+ public:
+  // The steps of one epoch weigh every row equally, so that the choice of rows adds no error to
+  // their mean.
+  [[nodiscard]] virtual Index steps_per_epoch() const = 0;
+
+  // One minibatch's estimate of S, C and the gradient of π² S − 2π C, as (2 + n_params).
+  [[nodiscard]] virtual std::vector<double> step(const double* theta, double inlier_fraction,
+                                                 Index index) const = 0;
+
+  // The same objective with independent random numbers.
+  [[nodiscard]] virtual std::shared_ptr<StochasticObjective> twin() const = 0;
 };
 
 }  // namespace mmdkit::fit

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <stdexcept>
+#include <utility>
 
 namespace mmdkit::fit {
 namespace {
@@ -10,7 +11,10 @@ using Eigen::MatrixXd;
 using Eigen::VectorXd;
 
 constexpr Index kMinRoundSteps = 8;
+constexpr Index kMaxRoundSteps = 500;
 constexpr Index kMinRounds = 12;
+// Past this many steps, three times the tolerance will do. The error is reported either way.
+constexpr Index kPatientSteps = 5000;
 
 struct Round {
   VectorXd estimate;
@@ -42,55 +46,96 @@ void summarise(const std::vector<Round>& rounds, const SgdSettings& settings, Sg
   if (settings.free_inlier_fraction && self > 0) {
     result.inlier_fraction = std::clamp(cross / self, 1e-3, 1.0);
   }
-  const double allowed = settings.tolerance * settings.tolerance * p;
+  const double tolerance = settings.tolerance * (result.steps < kPatientSteps ? 1 : 3);
+  const double allowed = tolerance * tolerance * p;
   result.converged = std::ssize(rounds) >= kMinRounds &&
                      settings.metric.cwiseProduct(result.simulation_covariance).sum() <= allowed &&
                      drift.dot(settings.metric * drift) <= allowed;
 }
 
+class Walker {
+ public:
+  Walker(const StochasticObjective& objective, VectorXd theta, const SgdSettings& settings)
+      : objective_(objective),
+        settings_(settings),
+        theta_(std::move(theta)),
+        inliers_(settings.inlier_fraction) {}
+
+  [[nodiscard]] Index steps() const { return steps_; }
+
+  // Long enough to average the steps' noise down to about a standard error.
+  Round round() {
+    const auto wanted =
+        static_cast<Index>(std::clamp<double>(noise_, kMinRoundSteps, kMaxRoundSteps));
+    const Index length = padded(wanted, objective_.steps_per_epoch());
+    Round round{VectorXd::Zero(theta_.size()), VectorXd::Zero(theta_.size())};
+    for (Index s = 0; s < length; ++s) step(1.0 / length, round);
+    round.estimate += round.drift;
+    return round;
+  }
+
+ private:
+  void step(double share, Round& round) {
+    const auto terms = objective_.step(theta_.data(), inliers_, settings_.first_step + steps_);
+    const VectorXd newton =
+        -settings_.preconditioner * Eigen::Map<const VectorXd>(terms.data() + 2, theta_.size());
+    if (!newton.allFinite()) throw std::domain_error("the model's gradient is not finite");
+    // At most half a Newton step, one an epoch, and what keeps the iterates within about a
+    // standard error of the minimum, where the objective is quadratic.
+    const double rate = 1 / std::max({2.0, 1.0 * objective_.steps_per_epoch(),
+                                      std::min(noise_, 1.0 * kMaxRoundSteps)});
+    VectorXd next = rate * newton;
+    next /= std::max(1.0, next.cwiseQuotient(settings_.longest_step).lpNorm<Eigen::Infinity>());
+    next += theta_;
+    for (const Index j : settings_.unsigned_params) next[j] = std::abs(next[j]);
+
+    round.estimate += share * theta_;
+    round.drift += share / rate * (next - theta_);
+    round.self += share * terms[0];
+    round.cross += share * terms[1];
+    theta_ = next;
+
+    if (steps_ > 0) {
+      const VectorXd change = newton - previous_;
+      const double noise = change.dot(settings_.metric * change) / (2 * theta_.size());
+      noise_ += (noise - noise_) / std::min<Index>(steps_, 20);
+    }
+    previous_ = newton;
+    self_ += rate / 4 * (terms[0] - self_);
+    cross_ += rate / 4 * (terms[1] - cross_);
+    if (++steps_ >= kMinRoundSteps && settings_.free_inlier_fraction && self_ > 0) {
+      inliers_ = std::clamp(cross_ / self_, 1e-3, 1.0);
+    }
+  }
+
+  const StochasticObjective& objective_;
+  const SgdSettings& settings_;
+  VectorXd theta_;
+  double inliers_;
+  Index steps_ = 0;
+  VectorXd previous_;  // Newton step
+  double noise_ = 10;  // its variance, in squared standard errors
+  double self_ = 0;    // running means, whose ratio is the best inlier fraction
+  double cross_ = 0;
+};
+
 }  // namespace
 
-SgdResult run_sgd(const SimulatedObjective& objective, VectorXd theta,
+SgdResult run_sgd(const StochasticObjective& objective, const VectorXd& theta,
                   const SgdSettings& settings) {
-  const Index p = theta.size();
-  const Index round_steps = padded(kMinRoundSteps, objective.steps_per_epoch());
-  // Half a Newton step at most, and one an epoch, which keeps the iterates within about a
-  // standard error of the minimum.
-  const double rate = std::min(0.5, 1.0 / objective.steps_per_epoch());
-  SgdResult result{theta, MatrixXd::Zero(p, p), settings.inlier_fraction, false, 0, {}};
+  SgdResult result{
+      theta, MatrixXd::Zero(theta.size(), theta.size()), settings.inlier_fraction, false, 0, {}};
+  Walker walker(objective, theta, settings);
   std::vector<Round> rounds;
-  double inliers = settings.inlier_fraction;
-  double self = 0;  // running means, whose ratio is the best inlier fraction
-  double cross = 0;
-
   while (std::ssize(rounds) < settings.max_rounds && !result.converged) {
-    Round round{VectorXd::Zero(p), -theta};
-    for (Index s = 0; s < round_steps; ++s) {
-      const auto terms =
-          objective.step(theta.data(), inliers, settings.first_step + result.steps++);
-      VectorXd move =
-          -rate * (settings.preconditioner * Eigen::Map<const VectorXd>(terms.data() + 2, p));
-      if (!move.allFinite()) throw std::domain_error("the model's gradient is not finite");
-      move /= std::max(1.0, move.cwiseQuotient(settings.longest_step).lpNorm<Eigen::Infinity>());
-      round.estimate += theta / round_steps;
-      round.self += terms[0] / round_steps;
-      round.cross += terms[1] / round_steps;
-      theta += move;
-      for (const Index j : settings.unsigned_params) theta[j] = std::abs(theta[j]);
-      self += rate / 4 * (terms[0] - self);
-      cross += rate / 4 * (terms[1] - cross);
-      if (settings.free_inlier_fraction && self > 0 && result.steps >= round_steps) {
-        inliers = std::clamp(cross / self, 1e-3, 1.0);
-      }
-    }
-    round.drift = (round.drift + theta) / (rate * round_steps);
-    round.estimate += round.drift;
-    rounds.push_back(round);
+    const Round& round = rounds.emplace_back(walker.round());
+    result.steps = walker.steps();
     summarise(rounds, settings, result);
     const double pi = result.inlier_fraction;
     result.losses.push_back(pi * pi * round.self - 2 * pi * round.cross);
     if (settings.callback && settings.callback(result.theta, result.losses.back(), pi)) break;
   }
+
   return result;
 }
 

@@ -9,7 +9,7 @@
 #include <Eigen/Core>
 #include <functional>
 
-#include "fit/simulated_objective.hpp"
+#include "fit/objective.hpp"
 
 namespace mmdkit::fit {
 
@@ -36,7 +36,7 @@ struct SgdResult {
   std::vector<double> losses;  // one a round
 };
 
-SgdResult run_sgd(const SimulatedObjective& objective, Eigen::VectorXd theta,
+SgdResult run_sgd(const StochasticObjective& objective, const Eigen::VectorXd& theta,
                   const SgdSettings& settings);
 
 }  // namespace mmdkit::fit

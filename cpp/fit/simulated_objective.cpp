@@ -18,7 +18,7 @@ constexpr Index kStepLanes = 1024;
 constexpr Index kNativeLanes = 64;  // a block's draws stay in the first-level cache
 constexpr Index kCallbackLanes = 4096;
 
-enum Purpose : std::uint8_t { kOrder, kEvaluate, kRows, kSteps };
+enum Purpose : std::uint8_t { kOrder, kEvaluate, kRows, kSteps, kTwin };
 
 double total(const double* values, Index count) { return std::reduce(values, values + count); }
 
@@ -71,8 +71,10 @@ SimulatedObjective::SimulatedObjective(std::shared_ptr<const models::Model> mode
   steps_per_epoch_ = ceil_div(epoch_slots_, kStepLanes * targets_);
 }
 
-Index SimulatedObjective::draws_per_step() const {
-  return epoch_slots_ / steps_per_epoch_ / targets_ * copies_;
+std::shared_ptr<StochasticObjective> SimulatedObjective::twin() const {
+  auto copy = std::make_shared<SimulatedObjective>(*this);
+  copy->key_ = key_.fold(kTwin);
+  return copy;
 }
 
 void SimulatedObjective::draw(const double* theta, random::Key key, Span span, Lanes& lanes) const {
@@ -99,7 +101,7 @@ void SimulatedObjective::draw(const double* theta, random::Key key, Span span, L
     for (Index j = 0; j < dim; ++j) lanes.targets[j * n_slots + slot] = values_[row * dim + j];
   }
   model_->draw(theta, batch);
-  if (noise_) noise_->add(key.fold(1), batch, lanes.noise);
+  if (noise_) noise_->add(key.fold(1), model_->strata(), batch, lanes.noise);
 }
 
 void SimulatedObjective::differentiate(const double* theta, double self_factor, double cross_factor,
@@ -157,7 +159,9 @@ std::vector<double> SimulatedObjective::step(const double* theta, double inlier_
 
 std::vector<double> SimulatedObjective::evaluate(const double* theta) const {
   const Index width = 1 + n_params();
-  const Span span{0, padded(ceil_div(total_draws_, copies_) * targets_, n_rows()), targets_, true};
+  const Span span{0,
+                  padded(ceil_div(total_draws_, copies_ / model_->strata()) * targets_, n_rows()),
+                  targets_, true};
   const auto visit = [&](Lanes& lanes, Span, double* partial) {
     for (const bool self : {true, false}) {
       differentiate(theta, self ? 1 : 0, self ? 0 : 1, lanes);
@@ -173,7 +177,7 @@ std::vector<double> SimulatedObjective::evaluate(const double* theta) const {
 
 void SimulatedObjective::row_terms(const double* theta, double* out) const {
   const Index width = 1 + n_params();
-  const Index passes = ceil_div(row_draws_, copies_);
+  const Index passes = ceil_div(row_draws_, copies_ / model_->strata());
   std::fill_n(out, n_rows() * 2 * width, 0.0);
   const auto visit = [&](Lanes& lanes, Span part, double*) {
     for (const bool self : {true, false}) {

@@ -14,11 +14,10 @@
 
 namespace mmdkit::fit {
 
-class SimulatedObjective final : public Objective {
+class SimulatedObjective final : public StochasticObjective {
  public:
   // `values` is (n, dim) and `weights` (n); `noise` may be null. `evaluate` makes at least
-  // `total_draws` draws, and `row_terms` at least `row_draws` for each row. Both reuse the same
-  // random numbers at every θ, so they can be differenced.
+  // `total_draws` runs of draws, and `row_terms` at least `row_draws` for each row.
   SimulatedObjective(std::shared_ptr<const models::Model> model, Kernel kernel,
                      std::vector<double> values, std::vector<double> weights,
                      std::shared_ptr<const NoisyDraws> noise, std::uint64_t seed, Index total_draws,
@@ -28,15 +27,10 @@ class SimulatedObjective final : public Objective {
   [[nodiscard]] Index n_rows() const override { return std::ssize(weights_); }
   [[nodiscard]] std::vector<double> evaluate(const double* theta) const override;
   void row_terms(const double* theta, double* out) const override;
-
-  // The steps of one epoch weigh every row equally, so that the choice of rows adds no error to
-  // their mean.
-  [[nodiscard]] Index steps_per_epoch() const { return steps_per_epoch_; }
-  [[nodiscard]] Index draws_per_step() const;
-
-  // One minibatch's estimate of S, C and the gradient of π² S − 2π C, as (2 + n_params).
+  [[nodiscard]] Index steps_per_epoch() const override { return steps_per_epoch_; }
   [[nodiscard]] std::vector<double> step(const double* theta, double inlier_fraction,
-                                         Index index) const;
+                                         Index index) const override;
+  [[nodiscard]] std::shared_ptr<StochasticObjective> twin() const override;
 
  private:
   // Slots [begin, end) of the endlessly repeated row order, `targets` to a lane.

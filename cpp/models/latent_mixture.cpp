@@ -98,24 +98,26 @@ MatrixXd LatentMixture::lane_covariates(const Batch& batch) const {
   return gathered;
 }
 
-// Copy c comes from component c mod K and carries its weight, so no component is drawn at random.
+// A run of draws is μₖ ± Fₖ z for every component, with one z and the components' weights. Its
+// draws differ by θ alone, so most simulation noise cancels in the directions that the data
+// determine poorly, such as a small variance or the split between overlapping components.
 void LatentMixture::draw(const double* theta, Batch& batch) const {
   const simd::Table& ops = simd::active();
   const Components c = components(theta);
   const MatrixXd covariates = lane_covariates(batch);
   const Index count = batch.count;
-  const Index stride = batch.copies * count;
-  batch.state.resize(dim_ * stride);
-  ops.variates->normal(batch.key, batch.state.data(), dim_ * stride);
+  batch.state.resize(batch.copies / strata() * dim_ * count);
+  ops.variates->normal(batch.key, batch.state.data(), std::ssize(batch.state));
   for (Index copy = 0; copy < batch.copies; ++copy) {
-    const Index k = copy % n_components_;
+    const Index k = copy / 2 % n_components_;
+    const double sign = copy % 2 == 0 ? 1 : -1;
+    const double* z = &batch.state[copy / strata() * dim_ * count];
     batch.weights[copy] *= n_components_ * c.weights[k];
     for (Index i = 0; i < dim_; ++i) {
-      double* value = &batch.values[i * stride + copy * count];
+      double* value = &batch.values[(i * batch.copies + copy) * count];
       std::fill_n(value, count, c.means(k, i));
       for (Index j = 0; j <= i; ++j) {
-        ops.fit->add_scaled(c.factors[k](i, j), &batch.state[j * stride + copy * count], count,
-                            value);
+        ops.fit->add_scaled(sign * c.factors[k](i, j), z + j * count, count, value);
       }
       for (Index j = 0; j < covariates.cols(); ++j) {
         ops.fit->add_scaled(c.shift(i, j), &covariates(0, j), count, value);
@@ -129,21 +131,22 @@ void LatentMixture::backward(const double* theta, const Batch& batch, const doub
   const simd::FitOps& ops = *simd::active().fit;
   const MatrixXd covariates = lane_covariates(batch);
   const Index count = batch.count;
-  const Index stride = batch.copies * count;
   const Index shift = n_components_ * component_size();
   MatrixXd features = MatrixXd::Zero(count, n_features());
   for (Index copy = 0; copy < batch.copies; ++copy) {
-    const Index begin = copy % n_components_ * component_size();
+    const Index begin = copy / 2 % n_components_ * component_size();
+    const double sign = copy % 2 == 0 ? 1 : -1;
+    const double* z = &batch.state[copy / strata() * dim_ * count];
     ops.add_scaled(1, share + copy * count, count, &features(0, begin));
     for (Index i = 0; i < dim_; ++i) {
-      const double* d_value = pull + i * stride + copy * count;
+      const double* d_value = pull + (i * batch.copies + copy) * count;
       ops.add_scaled(1, d_value, count, &features(0, begin + 1 + i));
       for (Index j = 0; j <= i; ++j) {
-        ops.add_product(d_value, &batch.state[j * stride + copy * count], count,
+        ops.add_product(sign, d_value, z + j * count, count,
                         &features(0, begin + 1 + dim_ + lower(i, j)));
       }
       for (Index j = 0; j < covariates.cols(); ++j) {
-        ops.add_product(d_value, &covariates(0, j), count,
+        ops.add_product(1, d_value, &covariates(0, j), count,
                         &features(0, shift + i * covariates.cols() + j));
       }
     }

@@ -33,7 +33,7 @@ class LatentMixture final : public Model {
 
   [[nodiscard]] Index dim() const override { return dim_; }
   [[nodiscard]] Index n_params() const override { return shift_begin() + shift_size(); }
-  [[nodiscard]] Index strata() const override { return n_components_; }
+  [[nodiscard]] Index strata() const override { return 2 * n_components_; }
   [[nodiscard]] Index conditional_rows() const override {
     return covariates_.cols() > 0 ? covariates_.rows() : 0;
   }

@@ -27,6 +27,7 @@ class Model {
 
   [[nodiscard]] virtual Index dim() const = 0;
   [[nodiscard]] virtual Index n_params() const = 0;
+  // The draws of a set come in runs of this length, and those of a run share one measurement error.
   [[nodiscard]] virtual Index strata() const { return 1; }
   // The number of rows that a model with covariates describes; zero if all rows are alike.
   [[nodiscard]] virtual Index conditional_rows() const { return 0; }

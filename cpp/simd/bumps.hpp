@@ -28,7 +28,7 @@ MMDKIT_INLINE void apply_node(Dim d, const BumpBlock& block, const NoiseNode& no
       for (Index k = 0; k <= j; ++k) entry += work[k] * block.map[lower(j, k)];
       store(v + lower(i, j) * kBumpRows + row, entry);
     }
-    Vec residual = (block.values != nullptr ? at(block.values, i) : Vec{}) - node.offset[i];
+    Vec residual = at(block.values, i) - node.offset[i];
     for (Index k = 0; node.bias != nullptr && k <= i; ++k) {
       for (Index j = 0; j < d; ++j) {
         residual -= block.map[lower(i, k)] * node.bias[j] * at(block.roots, k * d + j);

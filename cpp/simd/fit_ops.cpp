@@ -31,8 +31,8 @@ void add_scaled(double a, const double* x, Index count, double* out) {
   for (Index i = 0; i < count; i += kLanes) add_to(out + i, a * load(x + i));
 }
 
-void add_product(const double* x, const double* y, Index count, double* out) {
-  for (Index i = 0; i < count; i += kLanes) add_to(out + i, load(x + i) * load(y + i));
+void add_product(double a, const double* x, const double* y, Index count, double* out) {
+  for (Index i = 0; i < count; i += kLanes) add_to(out + i, a * load(x + i) * load(y + i));
 }
 
 }  // namespace

@@ -39,7 +39,7 @@ inline constexpr Index kBumpRows = 64;  // the stride of every per-row array in 
 struct BumpBlock {
   Index dim;
   Index count;           // a multiple of kPad
-  const double* values;  // (dim, rows), or null for zeros
+  const double* values;  // (dim, rows)
   const double* noise;   // (triangle, rows)
   const double* roots;   // (dim, dim, rows); read only by a node with a bias
   const double* map;     // (triangle), lower triangular
@@ -82,9 +82,9 @@ struct FitOps {
                        double* totals);
   // Returns Σ weights[i] · log density[i], and replaces density[i] by weights[i] / density[i].
   double (*log_likelihood)(const double* weights, double* density, Index count);
-  // out[i] += a · x[i] and out[i] += x[i] · y[i], for a count that is a multiple of kPad.
+  // out[i] += a · x[i] and out[i] += a · x[i] · y[i], for a count that is a multiple of kPad.
   void (*add_scaled)(double a, const double* x, Index count, double* out);
-  void (*add_product)(const double* x, const double* y, Index count, double* out);
+  void (*add_product)(double a, const double* x, const double* y, Index count, double* out);
   void (*draw_gradients)(const Kernel& kernel, const DrawGroups& groups, const DrawGradients& out);
 };
 

@@ -8,8 +8,8 @@ from . import _runtime, datasets, distances, exceptions, kernels, models, noise 
 from ._fit.bootstrap import BootstrapResult  # noqa: F401
 from ._fit.control import FitProgress  # noqa: F401
 from ._fit.summary import Summary  # noqa: F401
-from ._latent import *  # noqa: F403
 from ._gram import *  # noqa: F403
+from ._latent import *  # noqa: F403
 from ._robust import *  # noqa: F403
 from ._runtime import show_config  # noqa: F401
 from ._stream import *  # noqa: F403

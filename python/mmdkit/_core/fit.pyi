@@ -20,21 +20,9 @@ class NoisyDraws:
         /,
     ) -> None: ...
 
-class SimulatedObjective(Objective):
-    def __init__(
-        self,
-        model: Model,
-        kernel: Kernel,
-        values: Floats,
-        weights: Floats,
-        noise: NoisyDraws | None,
-        seed: int,
-        total_draws: int,
-        row_draws: int,
-        /,
-    ) -> None: ...
+class StochasticObjective(Objective):
     def step(self, theta: Floats, inlier_fraction: float, index: int, /) -> Floats: ...
-    def draws_per_step(self) -> int: ...
+    def twin(self) -> StochasticObjective: ...
     def sgd(
         self,
         theta: Floats,
@@ -49,6 +37,20 @@ class SimulatedObjective(Objective):
         max_rounds: int,
         callback: Callable[[Floats, float, float], bool] | None,
     ) -> tuple[Floats, Floats, float, bool, int, list[float]]: ...
+
+class SimulatedObjective(StochasticObjective):
+    def __init__(
+        self,
+        model: Model,
+        kernel: Kernel,
+        values: Floats,
+        weights: Floats,
+        noise: NoisyDraws | None,
+        seed: int,
+        total_draws: int,
+        row_draws: int,
+        /,
+    ) -> None: ...
 
 class LatentMixture(Model):
     def __init__(
@@ -101,3 +103,16 @@ class MixtureLikelihood:
     def climb(
         self, theta: Floats, background: Floats, units: Floats, tolerance: float, max_steps: int, /
     ) -> Floats: ...
+
+class IntegratedObjective(StochasticObjective):
+    def __init__(
+        self,
+        model: LatentMixture,
+        rows: RowBlocks,
+        variances: Floats,
+        heights: Floats,
+        noise: NoisyDraws,
+        seed: int,
+        passes: int,
+        /,
+    ) -> None: ...

@@ -10,7 +10,15 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning, DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
-from .._input import Table, align_columns, check_number, check_same_units, draw_seed, read_table, read_vector
+from .._input import (
+    Table,
+    align_columns,
+    check_number,
+    check_same_units,
+    draw_seed,
+    read_table,
+    read_vector,
+)
 from .._storage import Stored
 from .._typing import Data, Floats, Seed
 from ..exceptions import IdentificationWarning, InlierFractionWarning
@@ -118,7 +126,9 @@ class MinimumMMD(Stored, BaseEstimator):  # type: ignore[misc]
 
     @property
     def _feature_names(self) -> list[str]:
-        return list(getattr(self, "feature_names_in_", (f"x{j}" for j in range(self.n_features_in_))))
+        return list(
+            getattr(self, "feature_names_in_", (f"x{j}" for j in range(self.n_features_in_)))
+        )
 
     def _read_new(self, X: Data, *, in_order: bool = False) -> Table:
         """Read rows for a fitted estimator, with named columns moved to the fit's order.
@@ -134,7 +144,9 @@ class MinimumMMD(Stored, BaseEstimator):  # type: ignore[misc]
             )
         given, table = table, align_columns(table, self._columns, table.d, "the data of the fit")
         if in_order and table is not given:
-            raise ValueError(f"X has its columns in another order than the fit's, {list(self._columns)}")
+            raise ValueError(
+                f"X has its columns in another order than the fit's, {list(self._columns)}"
+            )
         check_same_units("X", table.units, "the data of the fit", self._units)
         return table
 

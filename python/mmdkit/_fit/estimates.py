@@ -51,7 +51,9 @@ class Estimates:
 
     def positions(self, *names: str) -> list[int]:
         """Where these quantities are in `covariance`."""
-        ends = dict(zip(self.values, np.cumsum([v.size for v in self.values.values()]), strict=True))
+        ends = dict(
+            zip(self.values, np.cumsum([v.size for v in self.values.values()]), strict=True)
+        )
         return [i for name in names for i in range(ends[name] - self.values[name].size, ends[name])]
 
     def multiplier(self, level: float) -> float:

@@ -128,7 +128,9 @@ def trimmed_regression(X: Floats, y: Floats, design: Design) -> tuple[Floats, Fl
     n_subsets = int(np.clip(10 / 0.75 ** min(p, 30), 24, 300)) if p <= 30 else 0
     subsets = np.random.default_rng(0).integers(len(rows), size=(n_subsets, p))
     transposed = rows[subsets].transpose(0, 2, 1)
-    starts = [_solve_batch(transposed @ rows[subsets], (transposed @ values[subsets, None])[..., 0])]
+    starts = [
+        _solve_batch(transposed @ rows[subsets], (transposed @ values[subsets, None])[..., 0])
+    ]
     for distance in ((rows**2).sum(axis=1), np.abs(values)):
         starts.append(least_squares(rows, values, 1.0 * (distance <= median(distance)))[None])
     coefs, losses = _concentrate(rows, values, np.vstack(starts), steps=1)

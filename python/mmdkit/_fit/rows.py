@@ -52,7 +52,9 @@ class Rows:
         )
 
     def select(self, columns: Ints) -> "Rows":
-        return replace(self, values=self.values[:, columns], noise=self.noise and self.noise.select(columns))
+        return replace(
+            self, values=self.values[:, columns], noise=self.noise and self.noise.select(columns)
+        )
 
     def tidy(self) -> "Rows":
         """Drop weightless rows. Sort a small sample and merge its repeats, so that the fit does

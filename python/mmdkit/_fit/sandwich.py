@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .. import _core
 from .._typing import Floats
 from .problem import Problem, profile
 
@@ -21,8 +22,8 @@ class Differences:
     smallest_sd: float
 
 
-EXACT = Differences(step=1e-6, central=False, smallest_sd=0.01)
-SIMULATED = Differences(step=0.04, central=True, smallest_sd=0.3)
+_SMOOTH = Differences(step=1e-6, central=False, smallest_sd=0.01)
+_DRAWN = Differences(step=0.04, central=True, smallest_sd=0.3)
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,7 @@ def _inverse_root(matrix: Floats, units: Floats, floor: float) -> tuple[Floats, 
     return units[:, None] * vectors / np.sqrt(np.maximum(shares, floor) * largest), shares
 
 
-def _hessians(
-    problem: Problem, phi: Floats, units: Floats, how: Differences
-) -> Floats:
+def _hessians(problem: Problem, phi: Floats, units: Floats, how: Differences) -> Floats:
     """(2, p, p): the Hessians of S and C in φ, from differences of their gradients."""
 
     def gradients(at: Floats) -> Floats:
@@ -66,9 +65,8 @@ def _hessians(
     return (hessians + hessians.transpose(0, 2, 1)) / 2
 
 
-def sandwich(
-    problem: Problem, theta: Floats, inlier_fraction: float | None, how: Differences
-) -> Sandwich:
+def sandwich(problem: Problem, theta: Floats, inlier_fraction: float | None) -> Sandwich:
+    how = _DRAWN if isinstance(problem.objective, _core.fit.SimulatedObjective) else _SMOOTH
     sds, sample = problem.sds, problem.sample
     theta = theta.copy()
     theta[sds] = np.maximum(np.abs(theta[sds]), how.smallest_sd * problem.units[sds])
@@ -76,38 +74,48 @@ def sandwich(
     stretch[sds] = 2 * theta[sds]
     units = problem.squared(problem.units)
 
-    emphasis = 1.0 if problem.emphasis is None else problem.emphasis
-    shares = sample.weights * emphasis
+    shares = sample.weights * (1.0 if problem.emphasis is None else problem.emphasis)
     shares /= shares.sum()
-    rows = problem.sample_objective.row_terms(theta)
-    rows[:, :, 1 + sds] /= stretch[sds]
-    terms = (shares @ rows.reshape(len(rows), -1)).reshape(2, -1)
+    # The product of two independent simulations leaves their noise out of B.
+    objectives = [problem.sample_objective]
+    if isinstance(objectives[0], _core.fit.StochasticObjective):
+        objectives.append(objectives[0].twin())
+    rows = [objective.row_terms(theta) for objective in objectives]
+    terms = sum(shares @ part.reshape(len(part), -1) for part in rows) / len(rows)
+    terms = np.reshape(terms, (2, -1))
+    terms[:, 1 + sds] /= stretch[sds]
     _, gradient, pi = profile(terms, inlier_fraction)
 
     self_hessian, cross_hessian = _hessians(problem, problem.squared(theta), units, how)
     hessian = pi**2 * self_hessian - 2 * pi * cross_hessian
-    scores = pi**2 * rows[:, 0, 1:] - 2 * pi * rows[:, 1, 1:]
-    if inlier_fraction is None and terms[0, 0] > 0:  # eliminate π, as one more parameter
+    # A row's score is linear in its terms. A free π is one more parameter, and is eliminated.
+    coupling = np.zeros_like(theta)
+    if inlier_fraction is None and terms[0, 0] > 0:
         coupling = (pi * terms[0, 1:] - terms[1, 1:]) / terms[0, 0]
         hessian -= 2 * terms[0, 0] * np.outer(coupling, coupling)
-        scores -= 2 * np.outer(pi * rows[:, 0, 0] - rows[:, 1, 0], coupling)
-    scores -= shares @ scores
-    scores *= (shares * np.sqrt(sample.unit_weights / sample.weights))[:, None]
+    to_score = np.vstack(
+        [-2 * pi * coupling, np.diag(pi**2 / stretch), 2 * coupling, np.diag(-2 * pi / stretch)]
+    )
 
     root, curvatures = _inverse_root(hessian, units, _FLAT)
-    bread = root @ root.T
-    covariance = bread @ (scores.T @ scores) @ bread
+    weights = (shares * np.sqrt(sample.unit_weights / sample.weights))[:, None]
+    influences = [part.reshape(len(part), -1) @ (to_score @ root @ root.T) for part in rows]
+    influences = [(influence - shares @ influence) * weights for influence in influences]
+    covariance = influences[0].T @ influences[-1]
+    covariance = (covariance + covariance.T) / 2
     covariance *= sample.size / max(sample.size - len(theta), 1)
     flat = root[:, curvatures < _FLAT]
     flat /= np.linalg.norm(flat / units[:, None], axis=0)
 
+    # Within a standard error of zero, an sd moves on the scale of that error's square root.
+    stderr = np.sqrt(np.abs(np.diag(covariance)))
+    stretch[sds] = np.maximum(stretch[sds], np.sqrt(np.minimum(stderr[sds], units[sds])))
     hessian *= np.outer(stretch, stretch)
     hessian[sds, sds] += 2 * np.abs(gradient[sds])
-    stderr = np.sqrt(np.abs(np.diag(covariance))) / stretch
     return Sandwich(
         covariance,
         flat,
         stretch,
         _inverse_root(hessian, problem.units, 1e-4 if how.central else _FLAT)[0],
-        np.maximum(stderr, 0.02 * problem.units / np.sqrt(sample.size)),
+        np.maximum(stderr / stretch, 0.02 * problem.units / np.sqrt(sample.size)),
     )

@@ -6,7 +6,7 @@ from .._typing import Floats
 # Draws behind one evaluation and one row's gradient. They serve the Hessian and the sandwich,
 # and leave an error of a few percent in a standard error.
 _EVALUATION_DRAWS = 100_000
-_ROW_DRAWS = 256
+_ROW_DRAWS = 32
 
 
 def simulated_objective(
@@ -17,5 +17,8 @@ def simulated_objective(
     noise: _core.fit.NoisyDraws | None,
     seed: int,
 ) -> _core.fit.SimulatedObjective:
-    draws = max(_EVALUATION_DRAWS, 16 * len(values))
-    return _core.fit.SimulatedObjective(model, kernel, values, weights, noise, seed, draws, _ROW_DRAWS)
+    draws = max(_EVALUATION_DRAWS, 4 * len(values))
+    row_draws = max(_ROW_DRAWS, _EVALUATION_DRAWS // len(values))
+    return _core.fit.SimulatedObjective(
+        model, kernel, values, weights, noise, seed, draws, row_draws
+    )

@@ -10,7 +10,7 @@ from .. import _core
 from .._typing import Floats
 from .control import Control
 from .problem import Objective, Problem, profile
-from .sandwich import EXACT, SIMULATED, Sandwich, sandwich
+from .sandwich import Sandwich, sandwich
 
 # In standard errors: the Newton step left to the exact solver, and SGD's simulation error.
 _NEWTON_TOLERANCE = 0.02
@@ -56,7 +56,12 @@ def _descend(
     }
     start = np.zeros_like(theta)
     result = minimize(
-        loss_and_gradient, start, jac=True, method="L-BFGS-B", callback=after_iteration, options=options
+        loss_and_gradient,
+        start,
+        jac=True,
+        method="L-BFGS-B",
+        callback=after_iteration,
+        options=options,
     )
     return np.asarray(theta + root @ result.x)
 
@@ -77,7 +82,7 @@ def solve_exact(problem: Problem, control: Control) -> Solution:
     """Minimise a deterministic objective with SciPy's L-BFGS, and confirm it by a Newton step."""
     theta = approach(problem, control)
     for attempt in range(_RESTARTS):
-        curvature = sandwich(problem, theta, control.inlier_fraction, EXACT)
+        curvature = sandwich(problem, theta, control.inlier_fraction)
         loss, gradient, pi = profile(problem.objective.evaluate(theta), control.inlier_fraction)
         root = curvature.inverse_root
         step = root @ (gradient @ root)
@@ -94,10 +99,15 @@ def solve_exact(problem: Problem, control: Control) -> Solution:
 
 
 def _run_sgd(
-    problem: Problem, theta: Floats, curvature: Sandwich, control: Control, attempt: int, rounds: int
+    problem: Problem,
+    theta: Floats,
+    curvature: Sandwich,
+    control: Control,
+    attempt: int,
+    rounds: int,
 ) -> tuple[Floats, Floats, float, bool]:
     objective = problem.objective
-    assert isinstance(objective, _core.fit.SimulatedObjective)
+    assert isinstance(objective, _core.fit.StochasticObjective)
     pi = profile(problem.sample_objective.evaluate(theta), control.inlier_fraction)[2]
     theta, simulation, pi, converged, _, losses = objective.sgd(
         theta,
@@ -123,7 +133,7 @@ def solve_sgd(problem: Problem, control: Control) -> Solution:
     A run counts only if it ends near where that Hessian was measured. Runs double in length.
     """
     theta = problem.start
-    curvature = sandwich(problem, theta, control.inlier_fraction, SIMULATED)
+    curvature = sandwich(problem, theta, control.inlier_fraction)
     for attempt in range(control.max_iter):
         start = theta
         theta, simulation, pi, converged = _run_sgd(
@@ -132,8 +142,10 @@ def solve_sgd(problem: Problem, control: Control) -> Solution:
         moved = np.abs(problem.squared(theta) - problem.squared(start))
         shift = (moved / problem.squared(problem.units)).max()
         if shift > 0.02 or not converged:
-            curvature = sandwich(problem, theta, control.inlier_fraction, SIMULATED)
-        near = np.maximum(0.5 * problem.squared(problem.units), 2 * curvature.stderr * curvature.stretch)
+            curvature = sandwich(problem, theta, control.inlier_fraction)
+        near = np.maximum(
+            0.5 * problem.squared(problem.units), 2 * curvature.stderr * curvature.stretch
+        )
         converged = converged and bool((moved <= near).all())
         if converged or control.remaining <= 0:
             break

@@ -114,7 +114,9 @@ def _read_block(read: Reader, first_row: int, arguments: dict[str, Data]) -> Row
     try:
         return read(**arguments)[1]
     except ValueError as error:
-        raise ValueError(f"{error} (counting from row {first_row}, where its block starts)") from None
+        raise ValueError(
+            f"{error} (counting from row {first_row}, where its block starts)"
+        ) from None
 
 
 def _load_dask(read: Reader, arguments: dict[str, Data]) -> tuple[Table, Source]:

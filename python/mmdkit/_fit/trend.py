@@ -67,7 +67,9 @@ def _hinges(values: Floats, knots: Floats) -> Floats:
 
 
 def _baseline_features(covariates: Floats, level: Floats, knots: Floats) -> Floats:
-    return np.column_stack([np.ones(len(covariates)), covariates, _hinges(covariates @ level, knots)])
+    return np.column_stack(
+        [np.ones(len(covariates)), covariates, _hinges(covariates @ level, knots)]
+    )
 
 
 def _unexplained(features: Floats, target: Floats) -> Floats:
@@ -151,5 +153,7 @@ def find_trends(latents: Latents, sds: Floats) -> list[Trend]:
         handicapped = evidence[column] - 2 * np.log(4 * d) * (np.arange(d) != column)
         source = int(np.argmax(handicapped))
         if handicapped[source] > threshold:
-            trends.append(_estimate(latents, sds[:, column], log_sds[:, column], int(column), source))
+            trends.append(
+                _estimate(latents, sds[:, column], log_sds[:, column], int(column), source)
+            )
     return trends

@@ -22,7 +22,6 @@ from .kernel import UserKernel
 from .state import Latent, Layout
 
 
-
 class LatentEstimator(MinimumMMD):
     def __init__(
         self,
@@ -60,7 +59,9 @@ class LatentEstimator(MinimumMMD):
         """`source` must still hold all the user's columns."""
         if self.kernel is None:
             return None
-        return UserKernel.read(self.kernel, source.sample.evenly_weighted(2000).values, names, drawn)
+        return UserKernel.read(
+            self.kernel, source.sample.evenly_weighted(2000).values, names, drawn
+        )
 
     def _solve(
         self,
@@ -114,7 +115,11 @@ class LatentEstimator(MinimumMMD):
 
     def _replica(self, seed: int) -> Any:
         pairing = "paired" if self.noise_pairing_ == "paired" else self.noise_pairing
-        return super()._replica(seed).set_params(n_components=self.n_components_, noise_pairing=pairing)
+        return (
+            super()
+            ._replica(seed)
+            .set_params(n_components=self.n_components_, noise_pairing=pairing)
+        )
 
     def _goodness_of_fit(
         self,
@@ -131,4 +136,6 @@ class LatentEstimator(MinimumMMD):
             refit(replica, data)
             return FittedLaw.from_plain(replica._plain_law)
 
-        return goodness_of_fit(self._law, rows, self.noise_pairing_, law_of, n_resamples, n_jobs, make_rng(seed))
+        return goodness_of_fit(
+            self._law, rows, self.noise_pairing_, law_of, n_resamples, n_jobs, make_rng(seed)
+        )

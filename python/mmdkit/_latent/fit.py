@@ -102,18 +102,29 @@ def find_latent_trends(rows: Rows, frame: Frame, latent: Latent, inliers: Floats
     open_minded = layout.unpack(layout.start(latent, typical_noise(rows, frame))[0])
     known = posterior(rows, frame, open_minded, ROUGH)
     effects = frame.shift + frame.inverse @ latent.shift
-    latents = Latents(known.means @ frame.inverse.T, known.variances, rows.covariates, effects, size)
+    latents = Latents(
+        known.means @ frame.inverse.T, known.variances, rows.covariates, effects, size
+    )
     return find_trends(latents, rows.noise.bars.sds)
 
 
-def _plan(sample: Rows, frame: Frame, latent: Latent, user: UserKernel | None, pairing: Pairing) -> Plan:
+def _plan(
+    sample: Rows, frame: Frame, latent: Latent, user: UserKernel | None, pairing: Pairing
+) -> Plan:
     some = sample.evenly_weighted(2000)
     if user is not None:
         matrix = user.matrix @ frame.inverse
         variances = np.einsum("kjj->kj", latent.transformed(matrix).joint()[1])
         scales = np.sqrt(latent.weights @ variances + typical_noise(some, frame.then(matrix)))
         matrix = np.tril(matrix) / scales[:, None]
-        return Plan(frame.then(matrix), latent.transformed(matrix), user.scaled(scales), pairing, None, sample)
+        return Plan(
+            frame.then(matrix),
+            latent.transformed(matrix),
+            user.scaled(scales),
+            pairing,
+            None,
+            sample,
+        )
 
     matrix = whitening(latent, some, frame)
     frame, latent = frame.then(matrix), latent.transformed(matrix)
@@ -142,7 +153,11 @@ def _problem(plan: Plan, source: Source, rows: Rows, outliers: Floats, seed: int
 
     def build(part: Rows) -> tuple[Objective, float, Floats | None]:
         part, emphasis = plan.prepare(part)
-        objective = plan.exact_objective(part, size) if seed is None else plan.simulated_objective(part, seed)
+        objective = (
+            plan.exact_objective(part, size)
+            if seed is None
+            else plan.simulated_objective(part, seed)
+        )
         return objective, float(part.weights.sum()), emphasis
 
     on_sample, _, emphasis = build(plan.sample)
@@ -158,7 +173,11 @@ def _problem(plan: Plan, source: Source, rows: Rows, outliers: Floats, seed: int
 
 
 def fit_latent(
-    source: Source, rows: Rows, starts: Sequence[tuple[Frame, Latent]], settings: Settings, control: Control
+    source: Source,
+    rows: Rows,
+    starts: Sequence[tuple[Frame, Latent]],
+    settings: Settings,
+    control: Control,
 ) -> LatentFit:
     """`rows` are `search_rows(source.sample)`, which the starts were made from."""
     search, candidate = _best_start(rows, starts, settings, control)
@@ -166,7 +185,9 @@ def fit_latent(
     varied = rows.noise is not None and len(rows.noise.bars.values) > 1
     pairing = Pairing(pooled=varied and settings.noise_pairing == "pooled")
     if settings.noise_pairing == "auto":
-        pairing = Pairing(trends=find_latent_trends(search.rows, search.frame, candidate.latent, outliers < 0.5))
+        pairing = Pairing(
+            trends=find_latent_trends(search.rows, search.frame, candidate.latent, outliers < 0.5)
+        )
     plan = _plan(source.sample, search.frame, candidate.latent, settings.kernel, pairing)
     seed = None if _use_exact(plan, source, control.solver) else settings.seed
 
@@ -180,4 +201,6 @@ def fit_latent(
             plan = plan if moved.obstacle() else moved
             problem = _problem(plan, source, rows, outliers, seed)
     solution = solve_exact(problem, control) if seed is None else solve_sgd(problem, control)
-    return LatentFit(plan, layout.unpack(solution.theta), solution, report.estimates(problem, solution))
+    return LatentFit(
+        plan, layout.unpack(solution.theta), solution, report.estimates(problem, solution)
+    )

@@ -78,7 +78,9 @@ class FittedLaw:
 
     def score(self, rows: Rows) -> float:
         """The mean log density of noisy rows. The background depends on the rows alone."""
-        log_model = Likelihood(self.frame.apply(rows), self.frame, _SCORING).log_density(self.latent)
+        log_model = Likelihood(self.frame.apply(rows), self.frame, _SCORING).log_density(
+            self.latent
+        )
         log_rungs = Background.around(rows.values, 0).log_densities(rows.values)
         log_background = np.logaddexp.reduce(log_rungs) + np.log(_SCORE_BACKGROUND / len(log_rungs))
         log_model += self._log_jacobian() + np.log1p(-_SCORE_BACKGROUND)
@@ -92,14 +94,20 @@ class FittedLaw:
         values = inside.values
         if inside.covariates.size:
             values = values - inside.covariates @ self.latent.shift.T
-        noise = self.frame.noise_variances(rows.noise) if rows.noise else np.zeros((1, values.shape[1]))
+        noise = (
+            self.frame.noise_variances(rows.noise) if rows.noise else np.zeros((1, values.shape[1]))
+        )
         if not self.latent.line.size:
             return log_model, values, noise
         if values.shape[1] > 1:
             marginal = self.covariates_only()
             x = inside.select(np.arange(values.shape[1] - 1))
             log_model -= Likelihood(x, marginal.frame, _SCORING).log_density(marginal.latent)
-        return log_model, values[:, -1:] - values[:, :-1] @ self.latent.line[1:-1, None], noise[:, -1:]
+        return (
+            log_model,
+            values[:, -1:] - values[:, :-1] @ self.latent.line[1:-1, None],
+            noise[:, -1:],
+        )
 
     def outlier_scores(self, rows: Rows, some: Rows) -> Floats:
         """Each row's posterior probability of a broad background, fitted to the rows `some`."""
@@ -120,10 +128,16 @@ class FittedLaw:
         if some.noise is None or m == 0:
             return np.zeros(m, dtype=bool)
         gaps = latent.means - latent.weights @ latent.means
-        total = np.tensordot(latent.weights, latent.covariances, 1) + (gaps.T * latent.weights) @ gaps
+        total = (
+            np.tensordot(latent.weights, latent.covariances, 1) + (gaps.T * latent.weights) @ gaps
+        )
         block = self.frame.map[:m, :m]
         if latent.line.size:  # a slope needs variance that the other covariates do not share
-            signal = 1 / np.einsum("ij,ij->j", block, np.linalg.solve(total + _TINY * np.diag(1 + np.diag(total)), block))
+            signal = 1 / np.einsum(
+                "ij,ij->j",
+                block,
+                np.linalg.solve(total + _TINY * np.diag(1 + np.diag(total)), block),
+            )
         else:
             signal = np.einsum("ij,jk,ik->i", self.frame.inverse, total, self.frame.inverse)
         noise = np.sort(some.noise.bars.sds[:, :m], axis=0)

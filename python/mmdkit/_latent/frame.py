@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._fit.rows import Rows
-from ..noise._measurement import Noise
 from .._typing import Floats
+from ..noise._measurement import Noise
 
 _FAR = 1e60  # beyond the reach of any kernel, and safe to square
 
@@ -49,7 +49,9 @@ class Frame:
         """(rows, d): the variances of errors in z."""
         bars, sizes = noise.bars, noise.sizes
         if bars.correlated:
-            return np.asarray(np.einsum("ij,njk,ik->ni", self.map, bars.values, self.map) * sizes[0] ** 2)
+            return np.asarray(
+                np.einsum("ij,njk,ik->ni", self.map, bars.values, self.map) * sizes[0] ** 2
+            )
         return bars.values**2 @ (self.map * sizes).T ** 2
 
     def then(self, matrix: Floats) -> "Frame":

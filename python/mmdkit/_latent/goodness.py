@@ -72,7 +72,9 @@ def goodness_of_fit(
     if pairing_name == "trend":
         some = search_rows(rows)
         inliers = law.outlier_scores(some, some) < 0.5
-        pairing = Pairing(trends=find_latent_trends(law.frame.apply(some), law.frame, law.latent, inliers))
+        pairing = Pairing(
+            trends=find_latent_trends(law.frame.apply(some), law.frame, law.latent, inliers)
+        )
 
     def points(of: Rows) -> Floats:
         inside = law.frame.apply(of)
@@ -95,4 +97,6 @@ def goodness_of_fit(
 
     observed = statistic(law, rows, rng)
     null = np.array(resample(null_statistic, n_resamples, n_jobs, rng))
-    return GoodnessOfFitResult(observed, float((1 + (null >= observed).sum()) / (1 + len(null))), null)
+    return GoodnessOfFitResult(
+        observed, float((1 + (null >= observed).sum()) / (1 + len(null))), null
+    )

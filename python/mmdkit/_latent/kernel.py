@@ -13,7 +13,7 @@ from .frame import Frame
 from .search import typical_noise
 from .state import Latent
 
-KNOBS = dict(mix=[(1.3, 1)], x=2.0, r=2.0, emph=True)
+KNOBS = dict(mix=[(0.6, 1)], x=1.5, r=1.6, emph=True)
 # Components whose widths are within this ratio share a kernel term.
 _SAME_WIDTH = 2.5
 
@@ -33,6 +33,11 @@ class FitKernel:
     def variances(self) -> Floats:
         """(terms, d), for Gaussian terms."""
         return np.array([term.inverse_bandwidth**-2.0 for term in self.terms])
+
+    @property
+    def heights(self) -> Floats:
+        """(terms,): each Gaussian term's weight times |H|^½."""
+        return np.array([term.weight / term.inverse_bandwidth.prod() for term in self.terms])
 
 
 def whitening(latent: Latent, rows: Rows, frame: Frame) -> Floats:
@@ -60,19 +65,25 @@ def default_kernel(latent: Latent, noise: Floats, frame: Frame) -> FitKernel:
     log_sds = np.log(np.einsum("kjj->kj", latent.joint()[1]) + noise) / 2
     classes: list[list[int]] = []
     for k in np.argsort(-latent.weights):
-        near = (c for c in classes if np.ptp(log_sds[[k, c[0]]], axis=0).max() < np.log(_SAME_WIDTH))
+        near = (
+            c for c in classes if np.ptp(log_sds[[k, c[0]]], axis=0).max() < np.log(_SAME_WIDTH)
+        )
         if (home := next(near, None)) is None:
             classes.append([k])
         else:
             home.append(k)
-    sds = [np.exp(np.average(log_sds[c], axis=0, weights=latent.weights[c] + 1e-12)) for c in classes]
+    sds = [
+        np.exp(np.average(log_sds[c], axis=0, weights=latent.weights[c] + 1e-12)) for c in classes
+    ]
     d = len(noise)
     if latent.line.size:
         rungs = [(np.append(np.full(d - 1, KNOBS["x"] * np.sqrt(d - 1)), KNOBS["r"]), 1.0)]
     else:
         rungs = [(np.full(d, width * np.sqrt(d)), weight) for width, weight in KNOBS["mix"]]
     total = len(sds) * sum(weight for _, weight in rungs)
-    terms = [Term("Gaussian", 1 / (sd * width), weight / total) for sd in sds for width, weight in rungs]
+    terms = [
+        Term("Gaussian", 1 / (sd * width), weight / total) for sd in sds for width, weight in rungs
+    ]
 
     tilted = np.tril(frame.map, -1).any()
     scale = np.ones(d) if tilted else np.diag(frame.map)
@@ -98,7 +109,9 @@ class UserKernel:
         if not isinstance(resolved, Mapped):
             resolved = resolved._resolve([table], names)
             terms = resolved._terms(table.shape[1])
-            terms = [term._replace(inverse_bandwidth=term.inverse_bandwidth[drawn]) for term in terms]
+            terms = [
+                term._replace(inverse_bandwidth=term.inverse_bandwidth[drawn]) for term in terms
+            ]
             matrix = np.eye(d)
         else:
             matrix = np.array(resolved.matrix)

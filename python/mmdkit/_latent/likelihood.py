@@ -17,7 +17,9 @@ FINE = (256, 1024)
 _POSTERIOR_NUMBERS = 2**23
 
 
-def row_blocks(rows: Rows, covariances: Floats | None = None, biased: bool = False) -> _core.fit.RowBlocks:
+def row_blocks(
+    rows: Rows, covariances: Floats | None = None, biased: bool = False
+) -> _core.fit.RowBlocks:
     d = rows.values.shape[1]
     if covariances is None:
         covariances = rows.noise.bars.covariances if rows.noise else np.zeros((1, d, d))
@@ -67,7 +69,9 @@ class Posterior:
     variances: Floats  # (n, d), in the data's units
 
 
-def posterior(rows: Rows, frame: Frame, latent: Latent, nodes: Nodes | tuple[int, int]) -> Posterior:
+def posterior(
+    rows: Rows, frame: Frame, latent: Latent, nodes: Nodes | tuple[int, int]
+) -> Posterior:
     """The true values' moments, by Tweedie's formulas: within a component, the mean moves by
     Σ ∇_μ log p, and the second moment about μ by 2 Σ (∇_Σ log p) Σ."""
     n, d = rows.values.shape
@@ -76,7 +80,9 @@ def posterior(rows: Rows, frame: Frame, latent: Latent, nodes: Nodes | tuple[int
     lower, inverse = triangle(d), frame.inverse
     loadings = inverse @ covariances
     own = np.einsum("kij,ij->ki", loadings, inverse)
-    squares = loadings[:, :, lower[0]] * loadings[:, :, lower[1]] * np.where(lower[0] == lower[1], 2, 4)
+    squares = (
+        loadings[:, :, lower[0]] * loadings[:, :, lower[1]] * np.where(lower[0] == lower[1], 2, 4)
+    )
 
     means, variances = np.empty((n, d)), np.empty((n, d))
     step = max(_POSTERIOR_NUMBERS // (len(centres) * (d + 1) * (d + 2)), 1)
@@ -89,5 +95,7 @@ def posterior(rows: Rows, frame: Frame, latent: Latent, nodes: Nodes | tuple[int
         means[part] = (shares * centres[:, None] + moves).sum(axis=0)
         gaps, moves = (centres[:, None] - means[part]) @ inverse.T, moves @ inverse.T
         changes = scores[:, :, 1 + d :] @ squares.transpose(0, 2, 1)
-        variances[part] = (shares * (own[:, None] + gaps**2) + 2 * gaps * moves + changes).sum(axis=0)
+        variances[part] = (shares * (own[:, None] + gaps**2) + 2 * gaps * moves + changes).sum(
+            axis=0
+        )
     return Posterior(means, np.maximum(variances, 0))

@@ -161,7 +161,9 @@ class DeconvolutionMixture(DensityMixin, LatentEstimator):  # type: ignore[misc]
 
         def solve(control: Control) -> Fitted:
             kernel = self._user_kernel(source, table.columns, np.arange(table.d))
-            fit, law, some = self._solve(source, lambda rows: [mixture_start(rows)], kernel, _report, control)
+            fit, law, some = self._solve(
+                source, lambda rows: [mixture_start(rows)], kernel, _report, control
+            )
             _flag_unresolved(fit.estimates, law.swamped(some))
             order = np.argsort(law.latent.means[:, 0] * law.frame.inverse[0, 0])
             law = replace(law, latent=law.latent.take(order))
@@ -194,7 +196,11 @@ class DeconvolutionMixture(DensityMixin, LatentEstimator):  # type: ignore[misc]
         in_covariance = np.zeros((n, self.n_components_, d, d))
         below, beside = triangle(d)
         in_covariance[..., below, beside] = in_covariance[..., beside, below] = scores[..., 1 + d :]
-        parts = scores[..., 0] / self.weights_, scores[..., 1 : 1 + d] @ to_z, to_z.T @ in_covariance @ to_z
+        parts = (
+            scores[..., 0] / self.weights_,
+            scores[..., 1 : 1 + d] @ to_z,
+            to_z.T @ in_covariance @ to_z,
+        )
         gradient = np.hstack([part.reshape(n, -1) for part in parts])  # of the log density
         spread = np.sqrt(np.abs(np.einsum("ij,ij->i", gradient @ estimates.covariance, gradient)))
         factors = np.maximum(1 + np.outer(spread, [-multiplier, multiplier]) / 2, 0) ** 2
@@ -263,6 +269,8 @@ class DeconvolutionMixture(DensityMixin, LatentEstimator):  # type: ignore[misc]
     def _matching_values(self, replica: Self) -> dict[str, Any]:
         to_z = self._law.frame.map.T
         origin = self.means_[0]
-        costs = cdist((self.means_ - origin) @ to_z, (replica.means_ - origin) @ to_z, "sqeuclidean")
+        costs = cdist(
+            (self.means_ - origin) @ to_z, (replica.means_ - origin) @ to_z, "sqeuclidean"
+        )
         order = linear_sum_assignment(costs)[1]
         return {name: value[order] for name, value in super()._matching_values(replica).items()}

@@ -38,7 +38,9 @@ class Nodes:
         """With the error covariance multiplied by one of `scales`, at random."""
         own, other = np.divmod(np.arange(len(self) * len(weights)), len(weights))
         nodes = self.take(own)
-        return replace(nodes, weights=nodes.weights * weights[other], scales=nodes.scales * scales[other])
+        return replace(
+            nodes, weights=nodes.weights * weights[other], scales=nodes.scales * scales[other]
+        )
 
     def differences(self) -> "Nodes":
         """The nodes of the difference of two independent draws, for each pair of components."""
@@ -149,7 +151,9 @@ def trend_nodes(
     for trend in trends:
         residuals[:, trend.column] = trend.residuals
     products = residuals[:, :, None] * residuals[:, None, :]
-    base = base.times(*representatives(products, np.ones(len(products)), np.ones(d), 2 + len(trends)))
+    base = base.times(
+        *representatives(products, np.ones(len(products)), np.ones(d), 2 + len(trends))
+    )
     parts = []
     for k, (mean, covariance) in enumerate(zip(*latent.joint(), strict=True)):
         weights, offsets, factors = _sites(mean, covariance, trends, frame.inverse, narrowest)
@@ -157,4 +161,6 @@ def trend_nodes(
         spreads = nodes.spreads - (offsets.T * weights) @ offsets
         offsets = np.tile(offsets, (len(base), 1))
         parts.append(replace(nodes, slots=np.full(len(nodes), k), spreads=spreads, offsets=offsets))
-    return Nodes(*(np.concatenate([getattr(p, field.name) for p in parts]) for field in fields(base)))
+    return Nodes(
+        *(np.concatenate([getattr(p, field.name) for p in parts]) for field in fields(base))
+    )

@@ -17,6 +17,7 @@ from .likelihood import row_blocks
 from .nodes import Nodes, law_nodes, representatives, trend_nodes
 from .state import Latent
 
+_NOISE_DRAWS = 20_000  # behind the Hessian and the sandwich, where SGD draws the noise alone
 _MOST_MIXED_COLUMNS = 8
 _MOST_NODES = 1500  # whose pairs are all listed
 
@@ -68,7 +69,10 @@ class Plan:
         self_rows = 8 if self.pairing.pooled else min(n, 300) if d <= 2 else n
         each = len(self.kernel.terms) * (2 + 0.3 * d**3)
         exact = each * ((20 + p) * (n * bumps + self_rows * pairs) + min(n, 20_000) * pairs)
-        return exact < 10 * d * (1000 * max(n, 1000) + 400_000 * p)
+        if not self.integrable:
+            return exact < 10 * d * (10_000 * max(n, 1000) + 400_000 * p)
+        draws = 200 * n + p * max(_NOISE_DRAWS, 2 * n)
+        return exact < draws * (each * count * (count + 3) / 2 + 20 * d)
 
     @property
     def _cushion(self) -> Floats:
@@ -79,7 +83,9 @@ class Plan:
         noise = self.sample.noise
         mixed = 0 if noise is None else len(mixed_columns(noise))
         most, budget = (8, 64) if self.pairing.name == "paired" else (6, 16)
-        return law_nodes(noise, len(self.frame.map), most, max(min(budget, 6**mixed + 2), 3**mixed), summed)
+        return law_nodes(
+            noise, len(self.frame.map), most, max(min(budget, 6**mixed + 2), 3**mixed), summed
+        )
 
     @cached_property
     def _nodes(self) -> Nodes:
@@ -90,7 +96,9 @@ class Plan:
         if noise is None or not self.pairing.pooled:
             return nodes
         count = int(np.clip(128 // len(nodes), 6, 16))
-        return nodes.times(*representatives(noise.bars.covariances, self.sample.weights, self._cushion, count))
+        return nodes.times(
+            *representatives(noise.bars.covariances, self.sample.weights, self._cushion, count)
+        )
 
     def exact_objective(self, rows: Rows, size: float) -> _core.fit.MixtureObjective:
         """For prepared rows, which may be one part of `size` observations."""
@@ -101,27 +109,35 @@ class Plan:
             covariances = rows.noise.bars.covariances if rows.noise else np.zeros((1, d, d))
         blocks = row_blocks(rows, covariances)
         paired = self.pairing.name == "paired"
-        variances = self.kernel.variances
         return _core.fit.MixtureObjective(
             self.latent.layout.native(rows.covariates),
             blocks,
             _merge_similar(covariances, rows.weights, self._cushion, size) or blocks,
-            variances,
-            np.sqrt(variances).prod(axis=1) * [term.weight for term in self.kernel.terms],
+            self.kernel.variances,
+            self.kernel.heights,
             self._nodes.native(),
             (self._law_nodes(summed=True) if paired else self._nodes.differences()).native(),
             self.frame.map,
         )
 
-    def simulated_objective(self, rows: Rows, seed: int) -> _core.fit.SimulatedObjective:
+    @property
+    def integrable(self) -> bool:
+        """Whether SGD can integrate the latent value out, and draw the noise alone."""
+        return self.kernel.gaussian and self.sample.noise is not None and not self.pairing.trends
+
+    def simulated_objective(self, rows: Rows, seed: int) -> _core.fit.StochasticObjective:
         """For prepared rows."""
-        return simulated_objective(
-            self.latent.layout.native(rows.covariates),
-            _core.kernel.Kernel(self.kernel.terms),
-            rows.values,
-            rows.weights,
-            self.pairing.native(rows, self.frame.map, self.latent.shift),
-            seed,
+        model, kernel = self.latent.layout.native(rows.covariates), self.kernel
+        if self.integrable and rows.noise is not None:
+            rows = replace(rows, noise=rows.noise.tabulated(2**17 + 16 * len(rows)))
+        noise = self.pairing.native(rows, self.frame.map, self.latent.shift)
+        if noise is None or not self.integrable:
+            native = _core.kernel.Kernel(kernel.terms)
+            return simulated_objective(model, native, rows.values, rows.weights, noise, seed)
+        blocks = row_blocks(replace(rows, noise=None))
+        passes = max(_NOISE_DRAWS // len(rows), 2)
+        return _core.fit.IntegratedObjective(
+            model, blocks, kernel.variances, kernel.heights, noise, seed, passes
         )
 
 
@@ -140,7 +156,9 @@ def _merge_similar(
     features = [np.log(total) for total in totals]
     for i, j in zip(*np.tril_indices(d, -1), strict=True):
         if covariances[:, i, j].any():
-            features.append(covariances[:, i, j] / np.sqrt(totals[i] * totals[j] * cushion[i] * cushion[j]))
+            features.append(
+                covariances[:, i, j] / np.sqrt(totals[i] * totals[j] * cushion[i] * cushion[j])
+            )
     cells, count = np.zeros(n, dtype=np.intp), 1
     for feature in features:
         steps = np.rint(feature / width).astype(np.intp)

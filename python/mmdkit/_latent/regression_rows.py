@@ -32,7 +32,13 @@ def _error_bars(X: Table, y: Table, x_err: Data, y_err: Data, err_cov: Data) -> 
 
 
 def regression_rows(
-    noise: Any, X: Table, y: Data, x_err: Data, y_err: Data, err_cov: Data, sample_weight: Data = None
+    noise: Any,
+    X: Table,
+    y: Data,
+    x_err: Data,
+    y_err: Data,
+    err_cov: Data,
+    sample_weight: Data = None,
 ) -> Rows:
     response = read_response(y)
     check_same_rows(X, response)

@@ -64,7 +64,9 @@ class Search:
         theta, units = layout.start(latent, self.noise)
         theta = native.climb(theta, self.background_density(shares), units, 0.02 / self.size, steps)
         log_model = native.posterior(theta, False)[0]
-        return Candidate(layout.unpack(theta), blend(log_model, self.log_rungs, shares, self._most, 4))
+        return Candidate(
+            layout.unpack(theta), blend(log_model, self.log_rungs, shares, self._most, 4)
+        )
 
     def criterion(self, candidate: Candidate) -> float:
         """BIC, larger being better. A component must hold more rows than it has parameters."""
@@ -72,7 +74,9 @@ class Search:
         layout = latent.layout
         if layout.n_components > 1 and latent.weights.min() * self.size < self._fewest_rows(latent):
             return -np.inf
-        return float(self.size * candidate.blend.log_likelihood - layout.size * np.log(self.size) / 2)
+        return float(
+            self.size * candidate.blend.log_likelihood - layout.size * np.log(self.size) / 2
+        )
 
     @staticmethod
     def _fewest_rows(latent: Latent) -> int:
@@ -84,7 +88,9 @@ class Search:
         starts = list(self._enlargements(parent))
         if len(starts) > 1:
             trials = [self.refine(start, shares, steps=4) for start in starts]
-            best = max(trials, key=lambda trial: (self.criterion(trial), trial.blend.log_likelihood))
+            best = max(
+                trials, key=lambda trial: (self.criterion(trial), trial.blend.log_likelihood)
+            )
             starts, shares = [best.latent], best.blend.shares
         return self.refine(starts[0], shares)
 
@@ -128,7 +134,9 @@ class Search:
             labels = self.likelihood.scores(latent)[:, :, 0].argmax(axis=1)
         labels[ignored] = -1
         cuts = [_best_cut(values[labels == k], self.noise[:m]) for k in range(count)]
-        ranked = sorted((k for k in range(count) if cuts[k][0] > -np.inf), key=lambda k: -cuts[k][0])
+        ranked = sorted(
+            (k for k in range(count) if cuts[k][0] > -np.inf), key=lambda k: -cuts[k][0]
+        )
         for k in ranked[: 2 + count // 4]:
             parts = cuts[k][1]
             shares = [latent.weights[k] * len(part) / sum(map(len, parts)) for part in parts]
@@ -139,7 +147,9 @@ class Search:
         elif not ranked:  # more components were asked for than there are distinct values
             yield self._with(latent, np.full(count, True), [1 / len(values)], [values])
 
-    def _with(self, latent: Latent, kept: Floats, shares: list[float], parts: list[Floats]) -> Latent:
+    def _with(
+        self, latent: Latent, kept: Floats, shares: list[float], parts: list[Floats]
+    ) -> Latent:
         """Some of the components, and a new one for each set of rows."""
         noise = self.noise[: latent.means.shape[1]]
         covariances = []
@@ -148,7 +158,9 @@ class Search:
             covariance = centred.T @ centred / len(part)
             variances = np.diag(covariance) + 1e-3 * noise
             signal = np.sqrt(np.maximum(1 - noise / variances, 0.3))
-            covariances.append((0.9 * covariance + np.diag(0.1 * variances)) * np.outer(signal, signal))
+            covariances.append(
+                (0.9 * covariance + np.diag(0.1 * variances)) * np.outer(signal, signal)
+            )
         weights = np.append(latent.weights[kept], shares)
         return replace(
             latent,

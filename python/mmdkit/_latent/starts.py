@@ -39,7 +39,9 @@ def _standardise(rows: Rows, residuals: Floats, scales: Floats) -> tuple[Floats,
     sds = rows.noise and rows.noise.bars.sds * rows.noise.sizes
     resolution = np.array(
         [
-            _resolution(rows.values[:, j], residuals[:, j], None if sds is None else sds[:, j], scale)
+            _resolution(
+                rows.values[:, j], residuals[:, j], None if sds is None else sds[:, j], scale
+            )
             for j, scale in enumerate(scales)
         ]
     )
@@ -55,7 +57,9 @@ def mixture_start(rows: Rows) -> tuple[Frame, Latent]:
     scales = centre_and_scale(rows.values)[1]
     centre, spread, resolution = _standardise(rows, rows.values, scales)
     spread = np.maximum(spread, scales)
-    frame = Frame(centre, np.diag(1 / spread), np.zeros((d, 0)), np.zeros(0), np.zeros((0, 0)), resolution)
+    frame = Frame(
+        centre, np.diag(1 / spread), np.zeros((d, 0)), np.zeros(0), np.zeros((0, 0)), resolution
+    )
     return frame, Latent(np.ones(1), np.zeros((1, d)), np.eye(d)[None], np.empty(0), frame.shift)
 
 
@@ -71,7 +75,9 @@ def _line_start(rows: Rows, exact: Design, slopes: Floats, weights: Floats) -> t
     if shift.size:
         design = np.column_stack([np.ones(len(u)), u])
         shift[:m] = least_squares(design, centred[:, :m], weights)[1:].T
-        shift[m] = slopes[:m] @ shift[:m] + least_squares(u, (rows.covariates - exact.centre) @ slopes[m:], leverage_weights(u))
+        shift[m] = slopes[:m] @ shift[:m] + least_squares(
+            u, (rows.covariates - exact.centre) @ slopes[m:], leverage_weights(u)
+        )
     shear = np.eye(m + 1)
     shear[m, :m] = -slopes[:m]
     residuals = (centred - u @ shift.T) @ shear.T

@@ -108,7 +108,9 @@ class Layout:
     def native(self, covariates: Floats) -> _core.fit.LatentMixture:
         return _core.fit.LatentMixture(self.d, self.n_components, self.response, covariates)
 
-    def _join(self, odds: Floats, means: Floats, shapes: Floats, line: Floats, shift: Floats) -> Floats:
+    def _join(
+        self, odds: Floats, means: Floats, shapes: Floats, line: Floats, shift: Floats
+    ) -> Floats:
         components = np.concatenate([means, shapes[:, *triangle(self.m)]], axis=1)
         return np.concatenate([odds[1:], components.ravel(), line, shift.ravel()])
 
@@ -129,14 +131,18 @@ class Layout:
         """θ to start a solver from, and its units. `noise` is a typical error variance, (d,)."""
         theta, m = self.pack(latent), self.m
         variances = theta[self.sds] ** 2
-        spreads = np.sqrt(variances[: self.n_components * m].reshape(self.n_components, m) + noise[:m])
+        spreads = np.sqrt(
+            variances[: self.n_components * m].reshape(self.n_components, m) + noise[:m]
+        )
         shapes = spreads[:, :, None] / spreads[:, None, :]
         shapes[:, range(m), range(m)] = spreads
         overall, line = latent.weights @ spreads, np.empty(0)
         if self.response:
             residual = np.sqrt(variances[-1] + noise[m] + noise[:m] @ latent.line[1:-1] ** 2)
             between = latent.weights @ (latent.means - latent.weights @ latent.means) ** 2
-            line = np.concatenate([[residual], residual / np.sqrt(overall**2 + between), [residual]])
+            line = np.concatenate(
+                [[residual], residual / np.sqrt(overall**2 + between), [residual]]
+            )
             overall = np.append(overall, residual)
         shift = np.repeat(overall[:, None], self.q, axis=1)
         units = self._join(np.ones(self.n_components), spreads, shapes, line, shift)
@@ -153,7 +159,9 @@ class Layout:
         batch, count, m = phi.shape[:-1], self.n_components, self.m
         odds = np.concatenate([np.zeros((*batch, 1)), phi[..., : count - 1]], axis=-1)
         weights = np.exp(odds - odds.max(axis=-1, keepdims=True))
-        components = phi[..., count - 1 : self._line_begin].reshape(*batch, count, self._component_size)
+        components = phi[..., count - 1 : self._line_begin].reshape(
+            *batch, count, self._component_size
+        )
         if m == 1:
             covariances = components[..., 1:, None]
         else:

@@ -8,7 +8,7 @@ import numpy as np
 from .. import _core
 from .._input import ErrorBars, draw_seed
 from .._typing import Bools, Floats, Ints
-from ._laws import Gaussian, Law, read_law
+from ._laws import Callback, Empirical, Gaussian, Law, read_law
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,15 @@ class Noise:
 
     def select(self, columns: Ints) -> "Noise":
         return Noise(tuple(self.laws[j] for j in columns), self.bars.select(columns))
+
+    def tabulated(self, size: int) -> "Noise":
+        """With a table of its draws in place of a callback, so that threads can draw."""
+        tables: dict[Law, Law] = {
+            law: Empirical(law._draw(0, size))
+            for law in set(self.laws)
+            if isinstance(law, Callback)
+        }
+        return replace(self, laws=tuple(tables.get(law, law) for law in self.laws))
 
     def native(self) -> _core.noise.Sampler:
         laws = self.laws[:1] if len(set(self.laws)) == 1 else self.laws

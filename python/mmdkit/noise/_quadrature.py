@@ -58,7 +58,10 @@ def _scale_mixture(law: Law, count: int, summed: bool) -> Mixture:
     variances = law._variance_quantiles(special.ndtr(scores), special.ndtr(-scores))
     assert variances is not None
     if summed:
-        variances, weights = np.add.outer(variances, variances).ravel(), np.outer(weights, weights).ravel()
+        variances, weights = (
+            np.add.outer(variances, variances).ravel(),
+            np.outer(weights, weights).ravel(),
+        )
     variances, weights = _gauss_rule(variances, weights, count)
     return Mixture(weights, np.zeros(count), variances)
 
@@ -99,7 +102,10 @@ def _combine(columns: list[Mixture], budget: int) -> Mixture:
     else:
         levels = qmc.Sobol(len(columns), seed=0).random_base2(int(math.log2(budget))).T
         picks = np.array(
-            [np.searchsorted(np.cumsum(c.weights)[:-1], u) for c, u in zip(columns, levels, strict=True)]
+            [
+                np.searchsorted(np.cumsum(c.weights)[:-1], u)
+                for c, u in zip(columns, levels, strict=True)
+            ]
         )
         weights = np.full(picks.shape[1], 1 / picks.shape[1])
     chosen = list(zip(columns, picks, strict=True))
@@ -125,8 +131,12 @@ def noise_mixture(noise: Noise, most: int, budget: int, *, summed: bool = False)
     """
     d, mixed = len(noise.laws), mixed_columns(noise)
     if not mixed or (noise.bars.correlated and is_scale_mixture(noise.laws[0])):
-        shared = law_mixture(noise.laws[0] if mixed else Gaussian(), min(most, budget), summed=summed)
-        return Mixture(shared.weights, *(np.repeat(part[:, None], d, axis=1) for part in shared[1:]))
+        shared = law_mixture(
+            noise.laws[0] if mixed else Gaussian(), min(most, budget), summed=summed
+        )
+        return Mixture(
+            shared.weights, *(np.repeat(part[:, None], d, axis=1) for part in shared[1:])
+        )
     count = int(np.clip(budget ** (1 / len(mixed)) + 1e-9, 3, most))
     laws = [law if j in mixed else Gaussian() for j, law in enumerate(noise.laws)]
     rules = {law: law_mixture(law, count, summed=summed) for law in set(laws)}

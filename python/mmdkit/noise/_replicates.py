@@ -7,7 +7,6 @@ import numpy as np
 from scipy import optimize, special, stats
 
 from .._input import read_table
-
 from .._storage import Stored, public
 from .._typing import Data, Floats
 from ._laws import StudentT
@@ -103,6 +102,10 @@ def from_replicates(measurements: Data) -> Replicates:
         return Replicates(means, np.zeros(n), "gaussian")
     single = _variance_curve(means, variances, r - 1)
     half = r // 2  # with odd r the last reading is left out, and the tails come out a little heavy
-    contrasts = (values[:, :half] - values[:, half : 2 * half]).sum(axis=1) / np.sqrt(2 * half * single)
+    contrasts = (values[:, :half] - values[:, half : 2 * half]).sum(axis=1) / np.sqrt(
+        2 * half * single
+    )
     spread = np.sqrt(np.mean(contrasts**2))
-    return Replicates(means, np.sqrt(single / r), _law(contrasts / spread) if spread else "gaussian")
+    return Replicates(
+        means, np.sqrt(single / r), _law(contrasts / spread) if spread else "gaussian"
+    )
