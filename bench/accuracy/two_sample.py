@@ -10,6 +10,7 @@ from scipy import signal
 import mmdkit as mk
 
 from ..harness import print_table, repeat
+from ._samples import blobs
 
 Draw = Callable[[np.random.Generator], dict[str, Any]]
 
@@ -64,13 +65,9 @@ def serial(rng: np.random.Generator) -> dict[str, Any]:
     return pair(x, y, block_size=20)
 
 
-def blobs(rng: np.random.Generator, n: int = 400) -> dict[str, Any]:
-    """A 5 × 5 grid of Gaussians, round in x and stretched along a diagonal in y."""
-    stretch = np.array([[10**0.5, 10**0.5], [-1, 1]]) / 2**0.5
-    x, y = rng.normal(size=(2, n, 2))
-    return pair(
-        x + 15 * rng.integers(5, size=(n, 2)), y @ stretch + 15 * rng.integers(5, size=(n, 2))
-    )
+def from_measured(rng: np.random.Generator) -> dict[str, Any]:
+    drawn = measured(following(0.6), SMALL)(rng)
+    return {**drawn, "x_err": following(0.6)(rng, drawn["x"])}
 
 
 T3 = mk.noise.StudentT(3)
@@ -96,13 +93,14 @@ NULLS: dict[str, Draw] = {
     "Error bars U(0, 5) in both": measured(between(0, 5), between(0, 5)),
     "Error bars 0.6 exp(−0.6 t) and 0.1": measured(following(0.6), SMALL),
     "The same, 25 rows a sample": measured(following(0.6), SMALL, shape=25),
-    "The same, 400 rows a sample": measured(following(0.6), SMALL, shape=400),
+    "The same, 300 rows a sample": measured(following(0.6), SMALL, shape=300),
+    "The same, 100 rows, bars worked out from measured values": from_measured,
     "Error bars 0.6 exp(−0.6 t) and 1, Laplace noise": measured(following(0.6), LARGE, "laplace"),
     "Error bars 0.6 exp(∓0.15 t)": measured(following(0.15), following(-0.15)),
     "Error bars 0.1 + 0.6 abs(t) and 1": measured(lambda r, t: 0.1 + 0.6 * np.abs(t), LARGE),
 }
 ALTERNATIVES: dict[str, Draw] = {
-    "Blobs, 400 rows a sample": blobs,
+    "Blobs, 400 rows a sample": lambda r: pair(*blobs(r, 400)),
     "Mean shift of 0.5, 50 rows": lambda r: pair(r.normal(size=50), r.normal(0.5, size=50)),
     "Scale × 1.15, d = 20, 50 rows": lambda r: pair(
         r.normal(size=(50, 20)), r.normal(0, 1.15, (50, 20))

@@ -12,7 +12,7 @@
 namespace mmdkit::simd::gram {
 namespace {
 
-// An r² above this share of ‖b‖²/2 has lost under ten bits. ‖a‖ needs no test of its own: where it
+// An r² above this share of ‖b‖² has lost under ten bits. ‖a‖ needs no test of its own: where it
 // is much the larger, r² is about ‖a‖².
 constexpr double kTrusted = 0x1p-7;
 
@@ -55,7 +55,8 @@ void direct(const Metric& metric, const Operand& a, const Operand& b, double* r2
   }
 }
 
-MMDKIT_INLINE const double* packed_entry(const Operand& side, Index columns, Index row, Index k) {
+MMDKIT_INLINE const double* packed_entry(const Operand& side, Index columns, std::size_t row,
+                                         Index k) {
   return side.packed + kTile + (row / kStrip * columns + k) * kStrip + row % kStrip;
 }
 
@@ -134,8 +135,7 @@ bool repair(const Metric& metric, const Operand& a, const Operand& b, const doub
     const double trusted = kTrusted * b.packed[j];
     if (least[j] >= trusted) continue;
     for (Index i = 0; i < a.count; ++i) {
-      cancelled[count] = i * kTile + j;
-      count += r2[i * width + j] < trusted;
+      if (r2[i * width + j] < trusted) cancelled[count++] = i * kTile + j;
     }
     if (count > kMost) return false;
   }
@@ -157,7 +157,7 @@ bool pack(const Metric& metric, const double* centre, const double* rows, Index 
     std::array<const double*, kStrip> row;
     for (Index i = 0; i < kStrip; ++i) row[i] = rows + std::min(first + i, count - 1) * metric.dim;
     for (Index k = 0; k < metric.size; ++k) {
-      // With the √2, r² = ‖a‖²/2 + ‖b‖²/2 − a·b.
+      // The √2 gives a product of packed rows its factor of two.
       const double scale = std::numbers::sqrt2 * metric.scale[k];
       for (Index i = 0; i < kStrip; ++i) {
         const double value = (row[i][metric.column[k]] - centre[k]) * scale;

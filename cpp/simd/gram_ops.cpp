@@ -16,19 +16,25 @@ double gaussian_sum(double factor, const double* r2, Index size) {
   constexpr double kRound = 0x1.8p52 + 1023;  // leaves a biased exponent in the low bits
   const double rate = -0.5 * std::numbers::log2e * factor;
   const Vec vanishing = splat(-1023 / rate);  // where that exponent, and so the power, is zero
-  std::array<Vec, 4> total{};
+  std::array<Vec, 2> total{};
   for (Index i = 0; i < size; i += 4 * kLanes) {
-#pragma GCC unroll 4
+    std::array<Vec, 4> fraction, power;
     for (Index v = 0; v < 4; ++v) {
       const Vec x = min(load(r2 + i + v * kLanes), vanishing);
       const Vec shifted = x * rate + kRound;
-      const Vec fraction = x * rate - (shifted - kRound);
-      // A Chebyshev fit of 2ᶠ on |f| ≤ ½, good to 4e-16.
-      total[v] += from_bits(bits(shifted) << 52) *
-                  polynomial(fraction, 1.0, 0.69314718055995, 0.24022650695910097, 0.05550410866444772, 0.009618129107606888, 0.0013333558230164974, 0.0001540353044173605, 1.5252657260200837e-05, 1.321544258792169e-06, 1.0208690299958306e-07, 7.072585949269224e-09);
+      fraction[v] = x * rate - (shifted - kRound);
+      power[v] = from_bits(bits(shifted) << 52);
     }
+    for (Vec& f : fraction) {
+      // A Chebyshev fit of 2ᶠ on |f| ≤ ½, good to 4e-16.
+      f = polynomial(f, 1.0, 0.69314718055995, 0.24022650695910097, 0.05550410866444772,
+                     0.009618129107606888, 0.0013333558230164974, 0.0001540353044173605,
+                     1.5252657260200837e-05, 1.321544258792169e-06, 1.0208690299958306e-07,
+                     7.072585949269224e-09);
+    }
+    for (Index v = 0; v < 4; ++v) total[v % 2] += power[v] * fraction[v];
   }
-  return sum((total[0] + total[1]) + (total[2] + total[3]));
+  return sum(total[0] + total[1]);
 }
 
 double profile_sum(Profile profile, double factor, const double* r2, Index size) {
@@ -122,7 +128,8 @@ void marked_sums(const double* values, Index height, Index width, const Marks& m
           const auto at = [&](Index g) {
             return load(table + (g * kTable + v * kLanes) + (subsets >> 8 * g & 255));
           };
-          column_sums[v] += ((at(0) + at(1)) + (at(2) + at(3))) + ((at(4) + at(5)) + (at(6) + at(7)));
+          column_sums[v] +=
+              ((at(0) + at(1)) + (at(2) + at(3))) + ((at(4) + at(5)) + (at(6) + at(7)));
         }
       }
       const Bits marked = column_marks[j / kStrip * splits + split] + Bits{};

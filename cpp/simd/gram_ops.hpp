@@ -28,7 +28,8 @@ struct Operand {
   const double* packed;
 };
 
-// Packed rows are kTile half squared norms, then strips laid out as (strip, column, kStrip).
+// Packed rows are centred and in bandwidths: kTile squared norms, then the rows times √2, laid out
+// as (strip, column, kStrip).
 constexpr Index packed_size(Index count, Index columns) {
   return kTile + padded(count, kBand) * columns;
 }

@@ -154,6 +154,7 @@ def test_result_pickles(rng):
     ("options", "message"),
     [
         ({"n_permutations": 0}, "n_permutations must be at least 1"),
+        ({"n_permutations": 10**8}, "n_permutations must be at most"),
         ({"kernel": []}, "kernel lists 0"),
         ({"kernel": [1.0]}, "each entry of kernel"),
         ({"x_groups": [0, 0, 0, 0]}, "x_groups leaves x in one piece"),
@@ -178,6 +179,11 @@ def test_only_the_sorted_path_takes_over_a_million_rows(rng):
     with pytest.raises(ValueError, match="linear_mmd_test"):
         mk.mmd_test(x, y)
     assert mk.mmd_test(x, y + 0.02, Laplace(1.0), n_permutations=9, random_state=0).pvalue == 0.1
+
+
+def test_too_many_statistics_are_refused():
+    with pytest.raises(ValueError, match="fewer kernels or permutations"):
+        mk.mmd_test(np.arange(50), np.arange(50), [Gaussian(1.0)] * 100, n_permutations=10**7)
 
 
 def test_the_core_checks_its_arguments():

@@ -1,6 +1,6 @@
 """The statistics of many splits, and p-values from them."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from .variance import GramMoments
 
 MAX_ROWS = 1_000_000
 MAX_KERNELS = 1000
+_MAX_STORED = 2**28  # numbers: for each kernel, one for each split and two for each row
 
 
 class Permuted(NamedTuple):
@@ -46,15 +47,20 @@ def permute(
     kernels: Sequence[Kernel], x: Floats, y: Floats, splits: Splits
 ) -> tuple[Permuted, GramMoments]:
     """The unbiased MMD² of each split under each kernel, from one pass over the Gram tiles."""
+    rows = len(x) + len(y)
+    if len(kernels) * (splits.size + 2 * rows) > _MAX_STORED:
+        raise ValueError(
+            f"{len(kernels)} kernels on {rows:,} rows with n_permutations={splits.size - 1:,} are "
+            f"over the limit of {_MAX_STORED:,} stored numbers; use fewer kernels or permutations"
+        )
     natives, (a, b) = embed(kernels, [x, y])
     statistics, row_sums, squares = _core.gram.permute(natives, a, b, splits.native)
-    rows = len(x) + len(y)
     mean_values = row_sums.sum(axis=(1, 2)) / (rows * (rows - 1))
     return _with_rounding(statistics, mean_values, rows), GramMoments(row_sums, squares, len(x))
 
 
-def is_laplace_on_line(kernel: Kernel, d: int) -> bool:
-    (matrix, term), *others = kernel._parts(d)
+def is_laplace_on_line(kernel: Kernel, d: int, names: Sequence[Hashable] | None) -> bool:
+    (matrix, term), *others = kernel._resolve([np.zeros((1, d))], names)._parts(d)
     single = matrix is None and not others and np.count_nonzero(term.inverse_bandwidth) == 1
     return bool(single and term.profile == "Laplace")
 

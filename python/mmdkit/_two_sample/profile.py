@@ -29,7 +29,7 @@ class BandwidthProfile(Stored):
     mmd2 : ndarray
         The unbiased MMD².
     stderr : ndarray
-        Its standard error.
+        Its standard error. Near zero the estimate is skewed, so judge significance by `pvalues`.
     pvalues : ndarray
         Each bandwidth's own permutation p-value. The smallest of them is not a valid p-value.
     pvalue : float

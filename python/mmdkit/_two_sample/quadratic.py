@@ -140,10 +140,9 @@ def mmd_test(
     rng = make_rng(random_state)
     splits = plan_splits(*units, n_permutations, rng)
 
-    samples = [first.values, second.values]
-    on_line = len(given) == 1 and not splits.grouped
-    on_line = on_line and is_laplace_on_line(
-        given[0]._resolve([s[:1] for s in samples], first.columns), first.d
+    samples, names = [first.values, second.values], first.columns or second.columns
+    on_line = (
+        len(given) == 1 and not splits.grouped and is_laplace_on_line(given[0], first.d, names)
     )
     if not on_line:
         check_size(first, second, MAX_ROWS)
@@ -151,7 +150,7 @@ def mmd_test(
     if errors is not None:
         samples, method = equalize_noise(samples, errors, equalize, rng)
     a, b = (rows[own.order] for rows, own in zip(samples, units, strict=True))
-    kernels = [k._resolve([a, b], first.columns) for k in given] or default_kernels(a, b)
+    kernels = [k._resolve([a, b], names) for k in given] or default_kernels(a, b)
 
     permuted, null_sds = _permute(kernels, a, b, splits, on_line)
     scores = permuted.standardised(null_sds)

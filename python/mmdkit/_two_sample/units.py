@@ -64,6 +64,7 @@ class Splits(NamedTuple):
     """The observed split of the pooled units, and those it is compared with."""
 
     native: _core.gram.Splits
+    size: int
     exhaustive: bool
     grouped: bool
 
@@ -74,8 +75,6 @@ def plan_splits(x: Units, y: Units, n_permutations: int, rng: np.random.Generato
     fewer, total = min(len(x.sizes), len(y.sizes)), len(x.sizes) + len(y.sizes)
     # There are at least 2^fewer splits.
     exhaustive = fewer < count.bit_length() and math.comb(total, fewer) <= count
-    if exhaustive:
-        native = _core.gram.Splits(x.sizes, y.sizes, math.comb(total, fewer), None)
-    else:
-        native = _core.gram.Splits(x.sizes, y.sizes, count, draw_seed(rng))
-    return Splits(native, exhaustive, bool(max(x.sizes.max(), y.sizes.max()) > 1))
+    count, seed = (math.comb(total, fewer), None) if exhaustive else (count, draw_seed(rng))
+    native = _core.gram.Splits(x.sizes, y.sizes, count, seed)
+    return Splits(native, count, exhaustive, bool(max(x.sizes.max(), y.sizes.max()) > 1))

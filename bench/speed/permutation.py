@@ -1,0 +1,77 @@
+"""The one-kernel permutation test, beside NumPy, hyppo and eummd."""
+
+import warnings
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import mmdkit as mk
+from mmdkit._typing import Floats
+
+from ..harness import SKIPPED, peer, print_table, timed
+from ._gram_peers import gram_matrix, samples
+
+PERMUTATIONS = 999
+FEW = 3  # for peers that would take minutes; their time is scaled up
+
+
+def numpy_statistics(x: Floats, y: Floats, bandwidth: float) -> Floats:
+    """The Gram matrix times a matrix of ±1 labels, for samples of equal size."""
+    n, pooled = len(x), np.concatenate([x, y]) / bandwidth
+    signs = np.tile(np.repeat([1.0, -1.0], n), (PERMUTATIONS + 1, 1))
+    np.random.default_rng(0).permuted(signs[1:], axis=1, out=signs[1:])
+    gram = gram_matrix(pooled, pooled)
+    np.fill_diagonal(gram, 0)
+    contrast, total = np.einsum("pi,pi->p", signs @ gram, signs), gram.sum()
+    return (total + contrast) / (2 * n * (n - 1)) - (total - contrast) / (2 * n * n)
+
+
+def tiled_rows(n: int, budget: float) -> list[list[Any]]:
+    x, y = samples(n, 10)
+    ours, result = timed(lambda: mk.mmd_test(x, y, mk.kernels.Gaussian(), random_state=0), budget)
+    gamma, scale = 0.5 / result.kernel.bandwidth**2, (PERMUTATIONS + 1) / (FEW + 1)
+    seconds, statistics = timed(lambda: numpy_statistics(x, y, result.kernel.bandwidth), budget)
+    np.testing.assert_allclose(statistics[0], result.statistic, rtol=1e-9)
+    np.testing.assert_allclose(statistics[1:].std(), result.null_distribution.std(), rtol=0.2)
+    times = {
+        "mmdkit, one kernel": ours,
+        "NumPy": seconds,
+        "hyppo (scaled)": None,
+        "eummd (scaled)": None,
+    }
+
+    if hyppo := peer("hyppo.ksample"):
+        test = partial(hyppo.MMD(gamma=gamma).test, reps=FEW, auto=False)
+        with warnings.catch_warnings(action="ignore"):  # of so few permutations
+            test(x[:30], y[:30])  # compiles
+            seconds, answer = timed(lambda: test(x, y), 0)
+        # Its statistic is a normalised one, so only the verdict can be compared.
+        np.testing.assert_equal([answer.pvalue, result.pvalue], [1 / (FEW + 1), 0.001])
+        times["hyppo (scaled)"] = seconds * scale
+    if eummd := peer("eummd"):
+        seconds, answer = timed(lambda: eummd.mmd(x, y, gamma, kernel="Gaussian", numperm=FEW), 0)
+        np.testing.assert_allclose(answer["stat"], result.statistic, rtol=1e-7)
+        times["eummd (scaled)"] = seconds * scale
+    seconds, default = timed(lambda: mk.mmd_test(x, y, random_state=0), budget)
+    times[f"mmdkit, default ({len(default.kernels)} kernels)"] = seconds
+    return [[name, t, t / ours] if t else [name, SKIPPED, ""] for name, t in times.items()]
+
+
+def sorted_rows(n: int, budget: float) -> list[list[Any]]:
+    x, y = (sample[:, 0] for sample in samples(n, 1))
+    ours, result = timed(lambda: mk.mmd_test(x, y, mk.kernels.Laplace(1.0), random_state=0), budget)
+    if not (eummd := peer("eummd")):
+        return [["mmdkit", ours, 1.0], ["eummd", SKIPPED, ""]]
+    seconds, answer = timed(lambda: eummd.eummd(x, y, 1.0, numperm=PERMUTATIONS), budget)
+    np.testing.assert_allclose(answer["stat"], result.statistic, rtol=1e-7)
+    return [["mmdkit", ours, 1.0], ["eummd", seconds, seconds / ours]]
+
+
+def run(quick: bool) -> None:
+    n, budget = (200, 0.0) if quick else (2000, 1.0)
+    header = ["Tool", "Seconds", "Relative"]
+    print(f"Gaussian kernel, n = m = {n:,}, d = 10, {PERMUTATIONS} permutations\n")
+    print_table(header, tiled_rows(n, budget))
+    print(f"Laplace kernel, n = m = {25 * n:,}, d = 1, {PERMUTATIONS} permutations\n")
+    print_table(header, sorted_rows(25 * n, budget))
