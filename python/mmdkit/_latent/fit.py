@@ -15,7 +15,7 @@ from .._fit.source import Source
 from .._fit.trend import Latents, Trend, find_trends
 from .._typing import Floats
 from .frame import Frame
-from .kernel import KNOBS, Emphasis, UserKernel, default_kernel, whitening
+from .kernel import  Emphasis, UserKernel, default_kernel, whitening
 from .likelihood import ROUGH, Likelihood, posterior
 from .plan import Plan
 from .search import Candidate, Search, typical_noise
@@ -128,10 +128,12 @@ def _plan(
 
     matrix = whitening(latent, some, frame)
     frame, latent = frame.then(matrix), latent.transformed(matrix)
-    kernel, emphasis = default_kernel(latent, typical_noise(some, frame), frame), None
-    if KNOBS["emph"] and some.noise and len(some.noise.bars.values) > 1 and not pairing.pooled:
-        paired = pairing.row_noise(some.noise, frame.apply(some).covariates)
-        emphasis = Emphasis.choose(latent, frame.noise_variances(paired), frame.floor, kernel)
+    noise = frame.noise_variances(some.noise) if some.noise else np.zeros((1, len(matrix)))
+    kernel, emphasis = default_kernel(latent, noise, frame), None
+    if some.noise and len(noise) > 1 and not pairing.pooled:
+        if pairing.trends:
+            noise = frame.noise_variances(pairing.row_noise(some.noise, frame.apply(some).covariates))
+        emphasis = Emphasis.choose(latent, noise, frame.floor, kernel)
     return Plan(frame, latent, kernel, pairing, emphasis, sample)
 
 

@@ -13,7 +13,11 @@ from .frame import Frame
 from .search import typical_noise
 from .state import Latent
 
-KNOBS = dict(mix=[(0.6, 1)], x=1.5, r=1.6, emph=True)
+# Bandwidths, in sds of a noisy component. A wide kernel is efficient and a narrow one robust.
+# A mixture's ladder runs from one that resolves the most precise rows to one that sees the tails.
+_NARROWEST, _WIDEST, _RUNG_RATIO = 0.6, 1.8, 5.0
+# A regression needs only the rough shape of x, and a residual's outliers start near 4 sds.
+_COVARIATE_WIDTH, _RESIDUAL_WIDTH = 1.5, 1.6
 # Components whose widths are within this ratio share a kernel term.
 _SAME_WIDTH = 2.5
 
@@ -60,30 +64,45 @@ def whitening(latent: Latent, rows: Rows, frame: Frame) -> Floats:
     return matrix
 
 
-def default_kernel(latent: Latent, noise: Floats, frame: Frame) -> FitKernel:
-    """One Gaussian term for each class of component widths. `noise` is a typical error variance."""
-    log_sds = np.log(np.einsum("kjj->kj", latent.joint()[1]) + noise) / 2
+def _width_classes(log_sds: Floats, weights: Floats) -> list[list[int]]:
     classes: list[list[int]] = []
-    for k in np.argsort(-latent.weights):
-        near = (
-            c for c in classes if np.ptp(log_sds[[k, c[0]]], axis=0).max() < np.log(_SAME_WIDTH)
-        )
+    for k in np.argsort(-weights):
+        near = (c for c in classes if np.abs(log_sds[k] - log_sds[c[0]]).max() < np.log(_SAME_WIDTH))
         if (home := next(near, None)) is None:
             classes.append([k])
         else:
             home.append(k)
-    sds = [
-        np.exp(np.average(log_sds[c], axis=0, weights=latent.weights[c] + 1e-12)) for c in classes
-    ]
-    d = len(noise)
-    if latent.line.size:
-        rungs = [(np.append(np.full(d - 1, KNOBS["x"] * np.sqrt(d - 1)), KNOBS["r"]), 1.0)]
-    else:
-        rungs = [(np.full(d, width * np.sqrt(d)), weight) for width, weight in KNOBS["mix"]]
-    total = len(sds) * sum(weight for _, weight in rungs)
-    terms = [
-        Term("Gaussian", 1 / (sd * width), weight / total) for sd in sds for width, weight in rungs
-    ]
+    return classes
+
+
+def _ladder(typical: Floats, precise: Floats) -> list[tuple[Floats, float]]:
+    """Bandwidths and weights, from a component's sds in typical and in precise rows.
+
+    A wider rung has a flatter gradient, so it takes a weight in proportion to its width.
+    """
+    low, high = _NARROWEST * precise, _WIDEST * typical
+    ratio = np.exp(np.log(high / low).mean())
+    steps = np.linspace(0, 1, min(int(np.log(ratio) / np.log(_RUNG_RATIO)), 2) + 2)
+    weights = ratio**steps / np.sum(ratio**steps)
+    return [(np.sqrt(len(low)) * low * (high / low) ** step, weight) for step, weight in zip(steps, weights, strict=True)]
+
+
+def default_kernel(latent: Latent, noise: Floats, frame: Frame) -> FitKernel:
+    """Gaussian terms for each class of component widths. `noise` holds rows' error variances."""
+    d, ordered = noise.shape[1], np.sort(noise, axis=0) + frame.floor
+    variances = np.einsum("kjj->kj", latent.joint()[1])
+    typical, precise = (np.log(variances + ordered[len(noise) // part]) / 2 for part in (2, 10))
+    classes = _width_classes(typical, latent.weights)
+    terms = []
+    for members in classes:
+        shares = latent.weights[members] + 1e-12
+        sds = [np.exp(shares @ logs[members] / shares.sum()) for logs in (typical, precise)]
+        if latent.line.size:
+            widths = [_COVARIATE_WIDTH * np.sqrt(d - 1)] * (d - 1) + [_RESIDUAL_WIDTH]
+            rungs = [(sds[0] * widths, 1.0)]
+        else:  # no narrower than the resolution, which would see the steps of rounded data
+            rungs = [(np.maximum(h, 1.5 * np.sqrt(frame.floor)), w) for h, w in _ladder(*sds)]
+        terms += [Term("Gaussian", 1 / h, weight / len(classes)) for h, weight in rungs]
 
     tilted = np.tril(frame.map, -1).any()
     scale = np.ones(d) if tilted else np.diag(frame.map)
