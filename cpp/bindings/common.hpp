@@ -39,5 +39,6 @@ void bind_stream(py::module_& module);
 void bind_fit(py::module_& module);
 void bind_mixture(py::module_& module);  // part of `fit`
 void bind_models(py::module_& module);
+void bind_distances(py::module_& module);
 
 }  // namespace mmdkit::bindings

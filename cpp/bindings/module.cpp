@@ -13,4 +13,5 @@ PYBIND11_MODULE(_core, core) {
   add("stream", bind_stream);
   add("fit", bind_fit);
   add("models", bind_models);
+  add("distances", bind_distances);
 }

@@ -1,3 +1,3 @@
-from . import fit, gram, kernel, models, noise, runtime, stream
+from . import distances, fit, gram, kernel, models, noise, runtime, stream
 
-__all__ = ["fit", "gram", "kernel", "models", "noise", "runtime", "stream"]
+__all__ = ["distances", "fit", "gram", "kernel", "models", "noise", "runtime", "stream"]

@@ -39,7 +39,7 @@ class GoodnessOfFitResult(Stored):
     null_distribution: Floats
 
 
-def _simulate(law: FittedLaw, rows: Rows, pairing: Pairing, rng: np.random.Generator) -> Rows:
+def simulate(law: FittedLaw, rows: Rows, pairing: Pairing, rng: np.random.Generator) -> Rows:
     """Rows as the law would have made them, with the same exact covariates."""
     values, noise = law.draw(rows.covariates, rng), rows.noise
     if noise is None:
@@ -58,6 +58,15 @@ def _simulate(law: FittedLaw, rows: Rows, pairing: Pairing, rng: np.random.Gener
     return replace(rows, values=values + noise.draw(np.arange(n), rng), noise=noise)
 
 
+def fitted_pairing(law: FittedLaw, rows: Rows, name: str) -> Pairing:
+    """The pairing that a fit reported as `name`, set up again from its rows."""
+    if name != "trend":
+        return Pairing(pooled=name == "pooled")
+    some = search_rows(rows)
+    inliers = law.outlier_scores(some, some) < 0.5
+    return Pairing(trends=find_latent_trends(law.frame.apply(some), law.frame, law.latent, inliers))
+
+
 def goodness_of_fit(
     law: FittedLaw,
     rows: Rows,
@@ -68,13 +77,7 @@ def goodness_of_fit(
     rng: np.random.Generator,
 ) -> GoodnessOfFitResult:
     """The witness is taken at a fixed number of points, so the cost is linear in the rows."""
-    pairing = Pairing(pooled=pairing_name == "pooled")
-    if pairing_name == "trend":
-        some = search_rows(rows)
-        inliers = law.outlier_scores(some, some) < 0.5
-        pairing = Pairing(
-            trends=find_latent_trends(law.frame.apply(some), law.frame, law.latent, inliers)
-        )
+    pairing = fitted_pairing(law, rows, pairing_name)
 
     def points(of: Rows) -> Floats:
         inside = law.frame.apply(of)
@@ -87,12 +90,12 @@ def goodness_of_fit(
     repeated = rows.take(np.tile(np.arange(len(rows)), _MODEL_DRAWS))
 
     def statistic(fit: FittedLaw, data: Rows, rng: np.random.Generator) -> float:
-        model = points(_simulate(fit, repeated, pairing, rng))
+        model = points(simulate(fit, repeated, pairing, rng))
         landmarks = model[rng.integers(len(model), size=_LANDMARKS)]
         return float(np.mean(witness(points(data), model, kernel)(landmarks) ** 2))
 
     def null_statistic(rng: np.random.Generator) -> float:
-        data = _simulate(law, rows, pairing, rng)
+        data = simulate(law, rows, pairing, rng)
         return statistic(refit(data, rng), data, rng)
 
     observed = statistic(law, rows, rng)
