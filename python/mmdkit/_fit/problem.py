@@ -26,7 +26,8 @@ class Problem:
     """An objective in unconstrained parameters θ, ready for a solver."""
 
     objective: Objective
-    # The same objective on `sample` alone. It is `objective` itself unless rows are very many.
+    # The objective on `sample` alone, for the Hessian and the sandwich. It is `objective` itself
+    # unless rows are very many, or a closed form can stand in for a simulation.
     sample_objective: Objective
     sample: Rows  # only its weights and its size are used
     start: Floats

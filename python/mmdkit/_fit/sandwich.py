@@ -66,7 +66,7 @@ def _hessians(problem: Problem, phi: Floats, units: Floats, how: Differences) ->
 
 
 def sandwich(problem: Problem, theta: Floats, inlier_fraction: float | None) -> Sandwich:
-    how = _DRAWN if isinstance(problem.objective, _core.fit.SimulatedObjective) else _SMOOTH
+    how = _DRAWN if isinstance(problem.sample_objective, _core.fit.SimulatedObjective) else _SMOOTH
     sds, sample = problem.sds, problem.sample
     theta = theta.copy()
     theta[sds] = np.maximum(np.abs(theta[sds]), how.smallest_sd * problem.units[sds])

@@ -14,6 +14,7 @@ from scipy import special
 from .._typing import Floats
 
 _FALSE_ALARMS = 0.002  # the chance of finding a trend in data that have none
+_MEASURED_MARGIN = 6.0  # in deviance
 _KNOTS = 65
 # Three points and weights that share a normal law's first five moments.
 _POINTS = np.array([-(3**0.5), 0, 3**0.5])
@@ -60,6 +61,7 @@ class Latents:
     covariates: Floats  # (n, q), standardised
     effects: Floats  # (d, q)
     size: float  # the number of independent observations that they stand for
+    measured: Floats | None = None  # (n, d), on the scale of `means`
 
 
 def _hinges(values: Floats, knots: Floats) -> Floats:
@@ -95,9 +97,28 @@ def _evidence(latents: Latents, log_sds: Floats) -> Floats:
     return np.asarray(np.maximum(statistics[:, :d], statistics[:, d:] - 2))
 
 
+def _followed(latents: Latents, log_sds: Floats, source: int) -> tuple[Floats, Floats]:
+    """The mean and variance of what an error bar was computed from.
+
+    That is the true value, unless the measured one explains the bars clearly better, as when they
+    are the square roots of counts. Either way, the real noise follows the true value.
+    """
+    means, variances = latents.means[:, source], latents.variances[:, source]
+    if latents.measured is None:
+        return means, variances
+    measured = latents.measured[:, source]
+    losses = []
+    for values in (means, measured):
+        scaled = (values - values.mean()) / (values.std() or 1)
+        features = np.column_stack([np.ones(len(values)), latents.covariates, scaled])
+        losses.append(np.sum(_unexplained(features, log_sds) ** 2) + 1e-12)
+    better = latents.size * np.log(losses[0] / losses[1]) > _MEASURED_MARGIN
+    return (measured, np.zeros_like(variances)) if better else (means, variances)
+
+
 def _estimate(latents: Latents, sds: Floats, log_sds: Floats, column: int, source: int) -> Trend:
-    means, size = latents.means[:, source], latents.size
-    points = means[:, None] + np.sqrt(latents.variances[:, source, None]) * _POINTS
+    (means, variances), size = _followed(latents, log_sds, source), latents.size
+    points = means[:, None] + np.sqrt(variances[:, None]) * _POINTS
     grid = np.linspace(points.min(), points.max(), _KNOTS)
     unit = grid[-1] - grid[0]
     levels = latents.covariates @ latents.effects[source]
@@ -130,7 +151,11 @@ def _estimate(latents: Latents, sds: Floats, log_sds: Floats, column: int, sourc
     curve *= np.sqrt(min(1, available / max(variance, 1e-300)))
     factors = np.exp(np.clip(curve, -np.ptp(log_sds), np.ptp(log_sds)))
     expected = np.sqrt(np.interp(points, grid, factors) ** 2 @ _POINT_WEIGHTS)
-    residuals = sds / (baseline(latents.covariates) * expected)
+    expected *= baseline(latents.covariates)
+    # Residuals are drawn apart from the curve, and must still give the bars' mean variance.
+    clipped = np.exp(log_sds)
+    simulated = np.mean(expected**2) * np.mean((clipped / expected) ** 2)
+    residuals = sds / expected * np.sqrt(np.mean(clipped**2) / simulated)
     return Trend(column, source, grid, factors, baseline, residuals)
 
 

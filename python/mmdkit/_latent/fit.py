@@ -15,7 +15,7 @@ from .._fit.source import Source
 from .._fit.trend import Latents, Trend, find_trends
 from .._typing import Floats
 from .frame import Frame
-from .kernel import  Emphasis, UserKernel, default_kernel, whitening
+from .kernel import Emphasis, UserKernel, default_kernel, whitening
 from .likelihood import ROUGH, Likelihood, posterior
 from .plan import Plan
 from .search import Candidate, Search, typical_noise
@@ -102,9 +102,9 @@ def find_latent_trends(rows: Rows, frame: Frame, latent: Latent, inliers: Floats
     open_minded = layout.unpack(layout.start(latent, typical_noise(rows, frame))[0])
     known = posterior(rows, frame, open_minded, ROUGH)
     effects = frame.shift + frame.inverse @ latent.shift
-    latents = Latents(
-        known.means @ frame.inverse.T, known.variances, rows.covariates, effects, size
-    )
+    measured = (rows.values - rows.covariates @ latent.shift.T) @ frame.inverse.T
+    means = known.means @ frame.inverse.T
+    latents = Latents(means, known.variances, rows.covariates, effects, size, measured)
     return find_trends(latents, rows.noise.bars.sds)
 
 
@@ -129,10 +129,16 @@ def _plan(
     matrix = whitening(latent, some, frame)
     frame, latent = frame.then(matrix), latent.transformed(matrix)
     noise = frame.noise_variances(some.noise) if some.noise else np.zeros((1, len(matrix)))
-    kernel, emphasis = default_kernel(latent, noise, frame), None
+    noises = [noise] * len(latent.weights)
+    if pairing.trends and len(noises) > 1:  # components then differ in their error bars
+        labels = Likelihood(frame.apply(some), frame, ROUGH).scores(latent)[:, :, 0].argmax(axis=1)
+        noises = [noise[labels == k] if k in labels else noise for k in range(len(noises))]
+    kernel, emphasis = default_kernel(latent, noises, frame), None
     if some.noise and len(noise) > 1 and not pairing.pooled:
         if pairing.trends:
-            noise = frame.noise_variances(pairing.row_noise(some.noise, frame.apply(some).covariates))
+            noise = frame.noise_variances(
+                pairing.row_noise(some.noise, frame.apply(some).covariates)
+            )
         emphasis = Emphasis.choose(latent, noise, frame.floor, kernel)
     return Plan(frame, latent, kernel, pairing, emphasis, sample)
 
@@ -153,17 +159,16 @@ def _problem(plan: Plan, source: Source, rows: Rows, outliers: Floats, seed: int
     """The exact problem, or with a seed the simulated one. `rows` are the search's."""
     size = plan.sample.size
 
-    def build(part: Rows) -> tuple[Objective, float, Floats | None]:
-        part, emphasis = plan.prepare(part)
-        objective = (
-            plan.exact_objective(part, size)
-            if seed is None
-            else plan.simulated_objective(part, seed)
-        )
-        return objective, float(part.weights.sum()), emphasis
+    def build(part: Rows) -> tuple[Objective, float]:
+        part = plan.prepare(part)[0]
+        objective = plan.exact_objective(part, size) if seed is None else plan.simulated_objective(part, seed)
+        return objective, float(part.weights.sum())
 
-    on_sample, _, emphasis = build(plan.sample)
-    whole = source.objective(lambda part: build(part)[:2]) or on_sample
+    # SGD takes its curvature from the closed form where it can, which is free of simulation noise.
+    sample, emphasis = plan.prepare(plan.sample)
+    closed = seed is None or plan.has_surrogate()
+    on_sample = plan.exact_objective(sample, size) if closed else build(plan.sample)[0]
+    whole = source.objective(build) or (build(plan.sample)[0] if closed and seed is not None else on_sample)
     layout = plan.latent.layout
     start, units = layout.start(plan.latent, typical_noise(rows, plan.frame))
     information = None

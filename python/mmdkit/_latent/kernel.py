@@ -67,7 +67,9 @@ def whitening(latent: Latent, rows: Rows, frame: Frame) -> Floats:
 def _width_classes(log_sds: Floats, weights: Floats) -> list[list[int]]:
     classes: list[list[int]] = []
     for k in np.argsort(-weights):
-        near = (c for c in classes if np.abs(log_sds[k] - log_sds[c[0]]).max() < np.log(_SAME_WIDTH))
+        near = (
+            c for c in classes if np.abs(log_sds[k] - log_sds[c[0]]).max() < np.log(_SAME_WIDTH)
+        )
         if (home := next(near, None)) is None:
             classes.append([k])
         else:
@@ -84,14 +86,20 @@ def _ladder(typical: Floats, precise: Floats) -> list[tuple[Floats, float]]:
     ratio = np.exp(np.log(high / low).mean())
     steps = np.linspace(0, 1, min(int(np.log(ratio) / np.log(_RUNG_RATIO)), 2) + 2)
     weights = ratio**steps / np.sum(ratio**steps)
-    return [(np.sqrt(len(low)) * low * (high / low) ** step, weight) for step, weight in zip(steps, weights, strict=True)]
+    return [
+        (np.sqrt(len(low)) * low * (high / low) ** step, weight)
+        for step, weight in zip(steps, weights, strict=True)
+    ]
 
 
-def default_kernel(latent: Latent, noise: Floats, frame: Frame) -> FitKernel:
-    """Gaussian terms for each class of component widths. `noise` holds rows' error variances."""
-    d, ordered = noise.shape[1], np.sort(noise, axis=0) + frame.floor
-    variances = np.einsum("kjj->kj", latent.joint()[1])
-    typical, precise = (np.log(variances + ordered[len(noise) // part]) / 2 for part in (2, 10))
+def default_kernel(latent: Latent, noises: list[Floats], frame: Frame) -> FitKernel:
+    """Gaussian terms for each class of component widths.
+
+    `noises` holds, for each component, the error variances of its rows.
+    """
+    d, variances = len(frame.map), np.einsum("kjj->kj", latent.joint()[1]) + frame.floor
+    quantiles = np.array([np.sort(noise, axis=0)[[len(noise) // 2, len(noise) // 10]] for noise in noises])
+    typical, precise = np.log(variances + quantiles.swapaxes(0, 1)) / 2
     classes = _width_classes(typical, latent.weights)
     terms = []
     for members in classes:

@@ -1,9 +1,11 @@
 """Noise as the Gaussian nodes that the closed form sums over; see cpp/simd/fit_ops.hpp."""
 
+import itertools
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
+from scipy.optimize import nnls
 
 from .. import _core
 from .._fit.trend import Trend
@@ -58,12 +60,12 @@ class Nodes:
         )
 
 
-def law_nodes(noise: Noise | None, d: int, most: int, budget: int, summed: bool = False) -> Nodes:
+def law_nodes(noise: Noise | None, d: int, most: int, budget: int, difference: bool = False) -> Nodes:
     """The noise law's own nodes: at most `most` a column and `budget` in all."""
     if noise is None:
         weights, means, variances = np.ones(1), np.zeros((1, d)), np.ones((1, d))
     else:
-        weights, means, variances = noise_mixture(noise, most, budget, summed=summed)
+        weights, means, variances = noise_mixture(noise, most, budget, difference=difference)
     sds = np.sqrt(variances)
     scales = sds[:, :, None] * sds[:, None, :]
     slots = np.full(len(weights), -1)
@@ -73,34 +75,35 @@ def law_nodes(noise: Noise | None, d: int, most: int, budget: int, summed: bool 
 def representatives(
     matrices: Floats, weights: Floats, cushion: Floats, count: int
 ) -> tuple[Floats, Floats]:
-    """The weights and means of at most `count` groups of similar covariance matrices.
+    """About `count` of these covariance matrices, with weights that give them the moments of all.
 
-    Variances far below `cushion`, (d,), count as alike.
+    Moments are of quantities in which a bump is smooth; variances far below `cushion`, (d,), are
+    all alike. Non-negative least squares finds as many rows as there are moments (Carathéodory).
     """
-    totals = np.einsum("njj->nj", matrices) + cushion
-    roots = np.sqrt(totals)
-    below = np.tril_indices(len(cushion), -1)
-    correlations = matrices[:, *below] / (roots[:, below[0]] * roots[:, below[1]])
-    features = np.hstack([np.log(totals), correlations])
+    inverse_sds = (np.einsum("njj->nj", matrices) + cushion) ** -0.5
+    i, j = np.tril_indices(len(cushion), -1)
+    correlations = matrices[:, i, j] * inverse_sds[:, i] * inverse_sds[:, j]
+    features = np.hstack([inverse_sds * np.sqrt(cushion), correlations])
+    shares = weights / weights.sum()
+    features -= shares @ features
+    variances, axes = np.linalg.eigh((features.T * shares) @ features)
+    varies = variances > 1e-10
+    scores = (features @ axes[:, varies] / np.sqrt(variances[varies]))[:, ::-1]
 
-    def halves(group: Ints) -> tuple[float, Ints, Ints]:
-        centred = features[group] - np.average(features[group], axis=0, weights=weights[group])
-        spreads = weights[group] @ centred**2
-        upper = centred[:, np.argmax(spreads)] > 0
-        return float(spreads.max()) * (0 < upper.sum() < len(group)), group[upper], group[~upper]
-
-    groups = [np.arange(len(matrices))]
-    splits = [halves(groups[0])]
-    while len(groups) < count:
-        widest = int(np.argmax([split[0] for split in splits]))
-        if splits[widest][0] < 1e-12 * weights.sum():
+    # All first moments, and as many higher ones as fit, of the leading principal components.
+    leading = range(min(scores.shape[1], 3))
+    powers = [(k,) for k in range(scores.shape[1])]
+    for degree in range(2, 8):
+        higher = list(itertools.combinations_with_replacement(leading, degree))
+        if degree > 2 and len(powers) + len(higher) >= count:
             break
-        del groups[widest]
-        parts = splits.pop(widest)[1:]
-        groups += parts
-        splits += map(halves, parts)
-    means = [np.average(matrices[group], axis=0, weights=weights[group]) for group in groups]
-    return np.array([weights[group].sum() for group in groups]) / weights.sum(), np.array(means)
+        powers += higher
+    moments = np.array([scores[:, power].prod(axis=1) for power in [(), *powers]])
+    moments /= np.sqrt(moments**2 @ shares)[:, None]
+    extremes = np.r_[moments.argmin(axis=1), moments.argmax(axis=1)]
+    candidates = np.union1d(np.arange(0, len(shares), 1 + len(shares) // 500), extremes)
+    found = nnls(moments[:, candidates], moments @ shares, maxiter=50 * len(candidates))[0]
+    return found[found > 0] / found.sum(), matrices[candidates[found > 0]]
 
 
 def _sites(
@@ -122,14 +125,15 @@ def _sites(
     for source in dict.fromkeys(trend.source for trend in trends):
         direction = covariance @ inverse[source]
         direction /= np.sqrt(max(direction @ inverse[source], 1e-300))
-        if np.ptp(np.log(factors(np.outer([-1, 0, 1], direction))), axis=0).max() < 0.02:
+        change = np.ptp(np.log(factors(np.outer([-1, 0, 1], direction))), axis=0).max()
+        if change < 0.02:
             continue
         covariance = covariance - np.outer(direction, direction)
         # The points take their variance out of the component's. They may take all of it only
         # where the kernel is wide enough to keep what is left positive during a solve.
         reach = direction**2 @ (1 / narrowest)
         share = min(1, 0.5 + 0.5 / reach)
-        scores, rule = hermegauss(int(np.clip(3.5 + 3 * np.sqrt(reach), 3, 12)))
+        scores, rule = hermegauss(int(min(3.5 + 3 * np.sqrt(reach) * min(2 * change, 1), 12)))
         weights = np.outer(weights, rule / rule.sum()).ravel()
         steps = np.outer(scores, direction)
         points = (points[:, None] + steps).reshape(-1, d)
@@ -152,7 +156,7 @@ def trend_nodes(
         residuals[:, trend.column] = trend.residuals
     products = residuals[:, :, None] * residuals[:, None, :]
     base = base.times(
-        *representatives(products, np.ones(len(products)), np.ones(d), 2 + len(trends))
+        *representatives(products, np.ones(len(products)), np.ones(d), 4 + len(trends))
     )
     parts = []
     for k, (mean, covariance) in enumerate(zip(*latent.joint(), strict=True)):

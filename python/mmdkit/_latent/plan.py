@@ -59,6 +59,15 @@ class Plan:
             return "the error bars and the noise law together are too complex"
         return None
 
+    def has_surrogate(self) -> bool:
+        """Whether the closed form, with any noise law cut into bins, is near enough to the truth
+        for a Hessian and a sandwich, and cheap enough."""
+        noise = self.sample.noise
+        if noise is None or self.pairing.name != "paired":
+            return self.obstacle() is None and len(self._nodes) <= 200
+        columns = len(mixed_columns(noise))
+        return self.kernel.gaussian and (columns <= 2 or (noise.bars.correlated and not self.obstacle()))
+
     def exact_is_faster(self, n: int) -> bool:
         """Compares rough counts of nanoseconds."""
         layout, nodes = self.latent.layout, self._nodes
@@ -70,7 +79,7 @@ class Plan:
         each = len(self.kernel.terms) * (2 + 0.3 * d**3)
         exact = each * ((20 + p) * (n * bumps + self_rows * pairs) + min(n, 20_000) * pairs)
         if not self.integrable:
-            return exact < 10 * d * (10_000 * max(n, 1000) + 400_000 * p)
+            return exact < 10 * d * (30_000 * max(n, 1000) + 400_000 * p)
         draws = 200 * n + p * max(_NOISE_DRAWS, 2 * n)
         return exact < draws * (each * count * (count + 3) / 2 + 20 * d)
 
@@ -79,13 +88,16 @@ class Plan:
         """(d,): in each raw column, the variance below which the kernel hardly sees an error."""
         return np.asarray(1 / ((1 / self.kernel.variances.min(axis=0)) @ self.frame.map**2))
 
-    def _law_nodes(self, summed: bool = False) -> Nodes:
+    def _law_nodes(self, difference: bool = False) -> Nodes:
         noise = self.sample.noise
-        mixed = 0 if noise is None else len(mixed_columns(noise))
-        most, budget = (8, 64) if self.pairing.name == "paired" else (6, 16)
-        return law_nodes(
-            noise, len(self.frame.map), most, max(min(budget, 6**mixed + 2), 3**mixed), summed
-        )
+        mixed = [] if noise is None else mixed_columns(noise)
+        if noise is not None and not all(is_scale_mixture(noise.laws[j]) for j in mixed):
+            most, budget = 16, 100
+        elif self.pairing.name == "paired":
+            most, budget = 8, max(36, 3 ** len(mixed))
+        else:
+            most, budget = 6, max(16, 3 ** len(mixed))
+        return law_nodes(noise, len(self.frame.map), most, budget, difference)
 
     @cached_property
     def _nodes(self) -> Nodes:
@@ -102,21 +114,21 @@ class Plan:
 
     def exact_objective(self, rows: Rows, size: float) -> _core.fit.MixtureObjective:
         """For prepared rows, which may be one part of `size` observations."""
-        d = len(self.frame.map)
+        d, biased = len(self.frame.map), bool(self._nodes.biases.any())
         if self.pairing.pooled:
             covariances = np.ones((1, d, d))
         else:
             covariances = rows.noise.bars.covariances if rows.noise else np.zeros((1, d, d))
-        blocks = row_blocks(rows, covariances)
+        blocks = row_blocks(rows, covariances, biased)
         paired = self.pairing.name == "paired"
         return _core.fit.MixtureObjective(
             self.latent.layout.native(rows.covariates),
             blocks,
-            _merge_similar(covariances, rows.weights, self._cushion, size) or blocks,
+            (None if biased else _merge_similar(covariances, rows.weights, self._cushion, size)) or blocks,
             self.kernel.variances,
             self.kernel.heights,
             self._nodes.native(),
-            (self._law_nodes(summed=True) if paired else self._nodes.differences()).native(),
+            (self._law_nodes(difference=True) if paired else self._nodes.differences()).native(),
             self.frame.map,
         )
 

@@ -52,12 +52,12 @@ def _gauss_rule(variances: Floats, weights: Floats, count: int) -> tuple[Floats,
 
 
 @functools.lru_cache(maxsize=64)
-def _scale_mixture(law: Law, count: int, summed: bool) -> Mixture:
+def _scale_mixture(law: Law, count: int, difference: bool) -> Mixture:
     scores = np.linspace(-7, 7, 141)
     weights = special.softmax(-(scores**2) / 2)
     variances = law._variance_quantiles(special.ndtr(scores), special.ndtr(-scores))
     assert variances is not None
-    if summed:
+    if difference:
         variances, weights = (
             np.add.outer(variances, variances).ravel(),
             np.outer(weights, weights).ravel(),
@@ -66,9 +66,8 @@ def _scale_mixture(law: Law, count: int, summed: bool) -> Mixture:
     return Mixture(weights, np.zeros(count), variances)
 
 
-def _binned(law: Law, count: int) -> Mixture:
+def _binned(draws: Floats, count: int) -> Mixture:
     """One Gaussian for each of `count` quantile bins, which are finer in the tails."""
-    draws = law._sorted_draws()
     levels = (1 - np.cos(np.linspace(0, np.pi, count + 1))) / 2
     edges = np.unique(np.round(levels * len(draws)).astype(np.intp))
     sizes = np.diff(edges)
@@ -84,13 +83,17 @@ def _binned(law: Law, count: int) -> Mixture:
     return Mixture(weights, mean + shrink * (means - mean), variances + added)
 
 
-def law_mixture(law: Law, count: int, *, summed: bool = False) -> Mixture:
-    """At most `count` Gaussians for one draw, or if `summed` for the sum of two."""
+def law_mixture(law: Law, count: int, *, difference: bool = False) -> Mixture:
+    """At most `count` Gaussians for one draw, or if `difference` for the difference of two."""
     if isinstance(law, Gaussian):
-        return Mixture(np.ones(1), np.zeros(1), np.full(1, 2.0 if summed else 1.0))
+        return Mixture(np.ones(1), np.zeros(1), np.full(1, 2.0 if difference else 1.0))
     if is_scale_mixture(law):
-        return _scale_mixture(law, min(count, _MOST_VARIANCES), summed)
-    return _binned(law, min(count, _MOST_BINS))
+        return _scale_mixture(law, min(count, _MOST_VARIANCES), difference)
+    draws = law._sorted_draws()
+    if difference:
+        pairs = np.random.default_rng(0).choice(draws, (2, 2**14))
+        draws = np.sort(np.append(pairs[0] - pairs[1], pairs[1] - pairs[0]))
+    return _binned(draws, min(count, _MOST_BINS))
 
 
 def _combine(columns: list[Mixture], budget: int) -> Mixture:
@@ -124,7 +127,7 @@ def mixed_columns(noise: Noise) -> list[int]:
     return [j for j, law in enumerate(noise.laws) if noisy[j] and not isinstance(law, Gaussian)]
 
 
-def noise_mixture(noise: Noise, most: int, budget: int, *, summed: bool = False) -> Mixture:
+def noise_mixture(noise: Noise, most: int, budget: int, *, difference: bool = False) -> Mixture:
     """A row's standard noise, with at most `most` Gaussians a column and `budget` in all.
 
     With correlated errors, all columns of a Gaussian have one variance.
@@ -132,14 +135,14 @@ def noise_mixture(noise: Noise, most: int, budget: int, *, summed: bool = False)
     d, mixed = len(noise.laws), mixed_columns(noise)
     if not mixed or (noise.bars.correlated and is_scale_mixture(noise.laws[0])):
         shared = law_mixture(
-            noise.laws[0] if mixed else Gaussian(), min(most, budget), summed=summed
+            noise.laws[0] if mixed else Gaussian(), min(most, budget), difference=difference
         )
         return Mixture(
             shared.weights, *(np.repeat(part[:, None], d, axis=1) for part in shared[1:])
         )
     count = int(np.clip(budget ** (1 / len(mixed)) + 1e-9, 3, most))
     laws = [law if j in mixed else Gaussian() for j, law in enumerate(noise.laws)]
-    rules = {law: law_mixture(law, count, summed=summed) for law in set(laws)}
+    rules = {law: law_mixture(law, count, difference=difference) for law in set(laws)}
     joint = _combine([rules[law] for law in laws], budget)
     if noise.bars.correlated:
         joint.variances[:] = joint.variances.mean(axis=1, keepdims=True)
