@@ -63,6 +63,7 @@ PermutedOnLine permute_on_line(const double* gaps, const std::vector<Index>& ord
   const Index n = std::ssize(order);
   std::vector<double> next(n);  // k between a point and the next
   std::transform(gaps, gaps + n - 1, next.begin(), decay);
+  parallel::poll_interrupt();
 
   std::vector<double> row_sums(n);
   CompensatedSum total;
@@ -75,6 +76,7 @@ PermutedOnLine permute_on_line(const double* gaps, const std::vector<Index>& ord
     later = (later + 1) * next[i];
     row_sums[i] += later;
   }
+  parallel::poll_interrupt();
 
   PermutedOnLine result{std::vector<double>(splits.count()), 2 * total.value() / n / (n - 1)};
   std::vector<Splits::Marking> markings(parallel::thread_count());

@@ -21,15 +21,24 @@ std::uint8_t to_bits(const std::uint8_t* marked) {
   return word * 0x0102040810204080 >> 56;
 }
 
+// Touching hundreds of megabytes for the first time is slow enough to need interrupts.
+template <class T>
+void assign_zeros(std::vector<T>& values, Index size) {
+  values.clear();
+  values.reserve(size);
+  while (std::ssize(values) < size) {
+    values.resize(std::min(size, std::ssize(values) + (Index{1} << 20)));
+    parallel::poll_interrupt();
+  }
+}
+
 // The marks of a run of splits, laid out for the tiles.
 class Batch {
  public:
   Batch(const Tiling& tiling, const Splits& splits, Index first, Index count)
-      : chunks_(tiling.chunks()),
-        count_(count),
-        pairs_(count),
-        nibbles_(chunks_.size() * count * kNibbles),
-        bytes_(chunks_.size() * count * kStrips) {
+      : chunks_(tiling.chunks()), count_(count), pairs_(count) {
+    assign_zeros(nibbles_, std::ssize(chunks_) * count * kNibbles);
+    assign_zeros(bytes_, std::ssize(chunks_) * count * kStrips);
     const Index rows = splits.rows(0) + splits.rows(1);
     const Index step = std::clamp<Index>((Index{1} << 22) / rows, 1, 64);
     parallel::for_blocks(ceil_div(count, step), 2.0 * count * rows, [&](Index block, int) {
@@ -103,7 +112,7 @@ std::vector<double> walk_batch(const Tiling& tiling, const Batch& batch, Index n
   constexpr Index kRowSums = 0, kColumnSums = kTile, kSquares = 2 * kTile, kMarked = kSquares + 1;
   const Index width = kMarked + splits;
   std::vector<double> marked(kernels * splits);
-  result.row_sums.assign(kernels * 2 * n, 0.0);
+  assign_zeros(result.row_sums, kernels * 2 * n);
   result.squares.assign(kernels * 3, 0.0);
 
   const auto reduce = [&](Tile& tile, double* out) {

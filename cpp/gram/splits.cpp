@@ -27,6 +27,7 @@ double binomial(Index n, Index k) {
 Splits::Splits(const std::vector<Index>& x_sizes, const std::vector<Index>& y_sizes, Index count,
                std::optional<std::uint64_t> seed)
     : start_{0}, x_units_(std::ssize(x_sizes)), count_(count), seed_(seed) {
+  start_.reserve(x_sizes.size() + y_sizes.size() + 1);
   for (const auto* sizes : {&x_sizes, &y_sizes}) {
     if (sizes->size() < 2) throw std::invalid_argument("each sample needs two units");
     for (const Index size : *sizes) {

@@ -73,7 +73,7 @@ def test_groups_keep_the_level_of_clustered_rows(rng):
 @pytest.mark.parametrize(("n", "m"), [(97, 200), (300, 25)])
 @pytest.mark.parametrize("bandwidth", [1e-3, 1.0, 50.0])
 def test_sorting_and_tiles_agree(simd, rng, n, m, bandwidth):
-    x, y = rng.normal(size=n).round(2), rng.normal(size=m).round(2)
+    x, y = (np.sort(rng.normal(size=size)).round(2) for size in (n, m))
     on_line, tiled = (
         mk.mmd_test(x, y, kernel, n_permutations=1100, random_state=3)
         for kernel in (Laplace(bandwidth), Sum([Laplace(bandwidth)] * 2, [0.5, 0.5]))

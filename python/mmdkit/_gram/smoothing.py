@@ -108,7 +108,7 @@ def _term_means(x: Floats, y: Floats, sizes: Floats, single: _Grid, double: _Gri
     """Both means for one term. The two sides of a pair never take the same row's error bar."""
     n, m = len(x), len(y)
     near = row_means(single.kernels(), x, y)  # (nodes, n)
-    total, own, same_row = 0.0, 0.0, 0.0
+    total, same_row, own = np.zeros(len(near)), np.zeros((len(near), len(near))), 0.0
     for first in range(0, n, _BATCH):
         rows = slice(first, first + _BATCH)
         weights = single.weights(sizes[rows])

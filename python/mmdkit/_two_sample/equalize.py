@@ -33,9 +33,10 @@ def equalize_noise(
     samples: list[Floats], errors: list[Noise], method: str, rng: np.random.Generator
 ) -> tuple[list[Floats], str]:
     """The samples with equal noise, and the method that "auto" came to."""
-    sds = [noise.bars.sds for noise in errors]
-    varying = np.any([np.ptp(own, axis=0) > 0 for own in sds], axis=0)
-    can_top_up = _divisible(errors[0])[varying].all()
+    x_sds, y_sds = (noise.bars.sds for noise in errors)
+    divisible = _divisible(errors[0])
+    varying = np.ptp(x_sds, axis=0) + np.ptp(y_sds, axis=0) > 0
+    can_top_up = divisible[varying].all()
     if method == "auto":
         pvalue = 2 * min(
             _independence_pvalue(*pair, rng) for pair in zip(samples, errors, strict=True)
@@ -48,7 +49,9 @@ def equalize_noise(
             "made equal in both samples. If both were measured in the same way, leave out the "
             'error bars; if those are independent of the true values, pass equalize="matched"'
         )
-    others = _matched(*sds, rng) if method == "matched" else _common(*sds, _divisible(errors[0]))
+    others = (
+        _matched(x_sds, y_sds, rng) if method == "matched" else _common(x_sds, y_sds, divisible)
+    )
     rows = zip(samples, errors, others, strict=True)
     return [values + _missing_noise(noise, other, rng) for values, noise, other in rows], method
 

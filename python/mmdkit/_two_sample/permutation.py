@@ -69,8 +69,9 @@ def permute_on_line(kernel: Kernel, x: Floats, y: Floats, splits: Splits) -> Per
     """The same as `permute` for one Laplace kernel on one column, in O(n) for each split."""
     (term,) = kernel._terms(x.shape[1])
     column = term.inverse_bandwidth.argmax()
-    pooled = np.concatenate([x[:, column], y[:, column]])
-    order = pooled.argsort()
+    # Rows within a sample are exchangeable, and two sorted runs are quick to merge and to read.
+    pooled = np.concatenate([np.sort(x[:, column]), np.sort(y[:, column])])
+    order = pooled.argsort(kind="stable")
     with np.errstate(over="ignore"):
         gaps = np.diff(pooled[order]) * term.inverse_bandwidth[column]
     statistics, mean = _core.gram.permute_on_line(gaps, order, splits.native)

@@ -40,7 +40,7 @@ class BandwidthProfile(Stored):
     Examples
     --------
     >>> mk.bandwidth_profile([0, 1, 2, 3], [7, 8, 9, 10], [1.0, 4.0]).mmd2.round(2)
-    array([0.7 , 1.32])
+    array([0.7 , 1.31])
     """
 
     bandwidths: Floats

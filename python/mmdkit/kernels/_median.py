@@ -16,7 +16,7 @@ def _spread_positions(n: int, share: float) -> Ints:
     """One position in each of share · n equal runs, at offsets that match no period."""
     count = min(int(np.ceil(share * n)), n)
     edges = np.arange(count + 1) * n // max(count, 1)
-    return edges[:-1] + (np.arange(count) * _GOLDEN % 1 * np.diff(edges)).astype(np.intp)
+    return np.asarray(edges[:-1] + np.arange(count) * _GOLDEN % 1 * np.diff(edges), np.intp)
 
 
 def _thinned_distances(samples: Sequence[Floats], budget: int) -> Floats:
