@@ -1,3 +1,7 @@
-"""Minimum-MMD estimation, regression and classification."""
+"""Robust estimation and regression by minimum MMD."""
 
-__all__: list[str] = []
+from .classifier import MMDClassifier
+from .estimator import MMDEstimator
+from .regressor import MMDRegressor
+
+__all__ = ["MMDClassifier", "MMDEstimator", "MMDRegressor"]

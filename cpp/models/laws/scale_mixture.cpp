@@ -1,0 +1,20 @@
+#include "models/law.hpp"
+
+namespace mmdkit::models {
+namespace {
+
+// The Gaussian, Laplace and Cauchy laws: φ = (loc, scale). A site is the mixing variance.
+struct ScaleMixture {
+  static constexpr Index kParams = 2;
+  static constexpr bool kMoves = true;
+  Dual loc, variance;
+
+  explicit ScaleMixture(const Dual* phi) : loc(phi[0]), variance(phi[1] * phi[1]) {}
+  [[nodiscard]] Node node(const Site& site) const { return {0, loc, variance * site.a}; }
+};
+
+}  // namespace
+
+Law scale_mixture_law() { return law_of<ScaleMixture>(); }
+
+}  // namespace mmdkit::models

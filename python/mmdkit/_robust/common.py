@@ -1,0 +1,101 @@
+"""What the fits of all kinds of model share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._fit.base import Fitted
+from .._fit.control import Control
+from .._fit.estimates import Estimates, Report
+from .._fit.problem import Objective, Problem, profile
+from .._fit.rows import Rows
+from .._fit.solvers import Solution, solve_exact, solve_sgd
+from .._fit.source import Source
+from .._typing import Floats
+from ..kernels import Gaussian, Kernel, Sum
+
+PILOT_ROWS = 4000  # behind starts and default kernels
+# The kernel and the quadrature are set at a pilot fit. If the solution is further from it than
+# this, in units of about √n standard errors, it becomes the pilot of another pass.
+NEAR = 0.35
+PASSES = 5
+
+
+@dataclass(frozen=True)
+class Settings:
+    kernel: Kernel | None  # the user's, resolved
+    noise_pairing: str
+    seed: int
+
+
+@dataclass(frozen=True)
+class Outcome:
+    solution: Solution
+    estimates: Estimates
+    kernel: Kernel
+    space: str  # what the kernel acts on: "raw", "log" or "scores"
+    pairing: str = "paired"
+
+    def fitted(self, source: Source, scores: Floats | None, attributes: dict[str, Any]) -> Fitted:
+        """`scores` are the rows' outlier scores."""
+        shared = {
+            "kernel_space_": self.space,
+            "outlier_score_": scores,
+            "outliers_": None if scores is None else scores > 0.5,
+        }
+        size = source.sample.size
+        return Fitted(self.solution, self.estimates, self.kernel, size, shared | attributes)
+
+
+def gaussian_ladder(widths: dict[float, float], scale: Any = 1.0) -> Kernel:
+    """A sum of Gaussian kernels, from bandwidths in units of `scale` and their weights."""
+    parts = [Gaussian(np.squeeze(width * scale)) for width in widths]
+    return parts[0] if len(parts) == 1 else Sum(parts, list(widths.values()))
+
+
+def use_exact(obstacle: str | None, source: Source, solver: str) -> bool:
+    """`obstacle` says why there is no exact objective, if there is none."""
+    if obstacle and solver == "exact":
+        raise ValueError(f'solver="exact" has no closed form here: {obstacle}; use solver="sgd"')
+    if source.rows is None and (obstacle or solver == "sgd"):
+        reason = f"here {obstacle}" if obstacle else 'solver="sgd" was asked for'
+        raise ValueError(f"X is a Dask array, which needs the exact solver, but {reason}")
+    return not obstacle and solver != "sgd"
+
+
+def make_problem(
+    source: Source, build: Callable[[Rows], Objective], start: Floats, **fields: Any
+) -> Problem:
+    """For parameters that are already scaled to their units."""
+    on_sample = build(source.sample)
+    whole = source.objective(lambda rows: (build(rows), float(rows.weights.sum())))
+    units = np.ones_like(start)
+    return Problem(whole or on_sample, on_sample, source.sample, start, units, **fields)
+
+
+def solve(problem: Problem, report: Report, exact: bool, control: Control) -> Solution:
+    control.describe = lambda theta: report.describe(problem, theta)
+    if problem.start.size:
+        return solve_exact(problem, control) if exact else solve_sgd(problem, control)
+    pi = profile(problem.objective.evaluate(problem.start), control.inlier_fraction)[2]
+    nothing = np.empty((0, 0))
+    return Solution("exact" if exact else "sgd", problem.start, pi, True, nothing, nothing)
+
+
+def without_zero_noise(source: Source) -> Source:
+    if source.sample.noise is None or source.noisy.any():
+        return source
+    return source.map(lambda rows: replace(rows, noise=None))
+
+
+def varied_noise(rows: Rows) -> bool:
+    return rows.noise is not None and len(rows.noise.bars.values) > 1
+
+
+def noise_sds(rows: Rows) -> Floats:
+    """(d,): a typical error of each column."""
+    if rows.noise is None:
+        return np.zeros(rows.values.shape[1])
+    return np.asarray(np.median(rows.noise.bars.sds, axis=0) * rows.noise.sizes)

@@ -1,0 +1,140 @@
+"""High-breakdown starts for regression. Rows are equally weighted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from .._fit.robust import Design, centre_and_scale, least_squares, median, trimmed_regression
+from .._typing import Bools, Floats
+from .families import Family, Gaussian, Logistic
+from .scatter import robust_scatter, squared_distances
+
+_KEPT = 3.3  # the normal score within which a start trusts a row
+
+
+@dataclass(frozen=True)
+class Remoteness:
+    """How far rows are from the bulk of the covariates that vary in most rows."""
+
+    columns: Bools
+    centre: Floats
+    covariance: Floats
+
+    @classmethod
+    def around(cls, X: Floats) -> "Remoteness":
+        columns = (median(X) == X).mean(axis=0) < 0.4
+        if not columns.any():
+            return cls(columns, np.empty(0), np.empty((0, 0)))
+        floor = (0.01 * centre_and_scale(X[:, columns])[1]) ** 2
+        return cls(columns, *robust_scatter(X[:, columns], floor))
+
+    def __call__(self, X: Floats) -> Floats:
+        """Zero for ordinary rows, and rising to one for those that are far."""
+        if not self.columns.any():
+            return np.zeros(len(X))
+        distances = squared_distances(X[:, self.columns], self.centre, self.covariance)
+        near, far = special.chdtri(len(self.centre), [0.02, 0.0005])
+        return np.asarray(np.clip((distances - near) / (far - near), 0, 1))
+
+
+def with_intercept(design: Design, X: Floats) -> Floats:
+    full = np.ones((len(X), 1 + design.basis.shape[1]))
+    np.clip(design(X), -1e50, 1e50, out=full[:, 1:])
+    return full
+
+
+def _doubt(full: Floats, information: Floats, kept: Bools) -> Floats:
+    """The factor by which the error of a fit to the kept rows widens each other row's residual."""
+    gram = (full.T * (information * kept)) @ full
+    inverse = np.linalg.inv(gram + 1e-10 * (np.diag(np.diag(gram)) + np.eye(len(gram))))
+    leverage = information * np.abs(np.einsum("ij,ij->i", full @ inverse, full))
+    return np.asarray(np.sqrt(1 + leverage * ~kept))
+
+
+def _gaussian_start(
+    full: Floats, y: Floats, coef: Floats, central: Bools, grid: float
+) -> tuple[Floats, float]:
+    p, residuals = len(coef), np.clip(y - full @ coef, -1e100, 1e100)
+    # An exact fit still needs a kernel that is wider than rounding error.
+    least = 1e-8 * centre_and_scale(y[:, None])[1][0] + 1e-14 * abs(median(y))
+    ordered = np.sort(np.abs(residuals[central]))
+    spread = max(1.4826 * ordered[min((len(ordered) + p) // 2, len(ordered) - 1)], least)
+    kept = central & (np.abs(residuals) <= 3 * spread)
+    kept = np.abs(residuals) <= 3 * spread * _doubt(full, np.ones(len(y)), kept)
+    step = least_squares(full, residuals, 1.0 * kept)
+    inliers = (residuals - full @ step)[kept]
+    sd = np.sqrt(inliers @ inliers / max(len(inliers) - p, 1))
+    return coef + step, float(max(sd, least, 0.5 * grid * (sd > least))) ** 2
+
+
+def _scoring(family: Family, full: Floats, y: Floats, coef: Floats, kept: Floats) -> Floats:
+    """Fisher scoring on weighted rows, with a ridge that keeps separated data finite."""
+    for _ in range(12):
+        eta = np.clip(full @ coef, *family.limits)
+        mean, weights = family.mean(eta), kept * family.information(eta, 1)
+        gram = (full.T * weights) @ full + 0.01 * np.eye(len(coef))
+        gradient = full.T @ (weights * (y - mean) / family.slope(mean))
+        step = np.linalg.solve(gram, gradient - 0.01 * np.append(0, coef[1:]))
+        moved = np.sqrt(kept @ (full @ step) ** 2 / kept.sum())
+        coef = coef + step / max(moved, 1)
+        if step @ gram @ step < 0.003 * len(y) and moved < 0.2:
+            break
+    return coef
+
+
+def _refine(
+    family: Family, full: Floats, y: Floats, coef: Floats, kept: Bools, known: float | None
+) -> tuple[Floats, float, float]:
+    """Alternates fits and trimming. Gives the coefficients, the dispersion and a trimmed loss."""
+    for _ in range(5):
+        coef = _scoring(family, full, y, coef, 1.0 * kept)
+        eta = np.clip(full @ coef, *family.limits)
+        mean = family.mean(eta[kept])
+        pearson = np.mean((y[kept] - mean) ** 2 / family.variance(mean))
+        dispersion = known or float(np.clip(pearson, 1e-10, family.largest_dispersion))
+        z = np.abs(family.model._data_scores(family.params(eta, dispersion), y, nearest=True))
+        excess = z / _doubt(full, family.information(eta, dispersion), kept) - _KEPT
+        before, kept = kept, (excess <= max(median(excess), 0)) & (z < 8)
+        if not kept.any() or np.count_nonzero(before != kept) <= len(y) // 100:
+            break
+    return coef, dispersion, float(np.minimum(z**2, _KEPT**2).sum())
+
+
+def regression_start(
+    family: Family,
+    X: Floats,
+    y: Floats,
+    design: Design,
+    central: Bools,
+    known: float | None,
+    grid: float,
+) -> tuple[Floats, float]:
+    """Coefficients on `with_intercept(design, X)` and a dispersion, for responses in the support.
+
+    The fit begins with the `central` rows, and takes in the others if they agree with it: even a
+    trimmed fit can tilt towards a cluster of leverage points. `known` is the dispersion if it is
+    fixed, and `grid` the step that y was rounded to.
+    """
+    full = with_intercept(design, X)
+    if central.sum() < 3 * full.shape[1]:
+        central = np.ones_like(central)
+    level = np.zeros(full.shape[1])
+    if isinstance(family, Logistic):
+        return _scoring(family, full, y, level, 1.0 * central), 1.0
+    target = family.link(y)
+    coef = trimmed_regression(X[central], target[central], design)[0]
+    if isinstance(family, Gaussian):
+        coef, dispersion = _gaussian_start(full, y, coef, central, grid)
+        return coef, known or dispersion
+
+    # Keep few rows at first: in logarithms, gross outliers on the right can look ordinary.
+    residuals = target - full @ coef
+    spread = 1.4826 * median(np.abs(residuals[central])) + 1e-9
+    starts = [(coef, central & (residuals >= -2 * spread) & (residuals <= 1.5 * spread))]
+    if family.model._discrete and median(y) < 5:  # ties can trap a trimmed regression
+        ordinary = central & (y <= 2 * median(y[central]) + 3)
+        level[0] = family.link(y[ordinary].mean())
+        starts.append((level, ordinary))
+    fits = [_refine(family, full, y, coef, kept, known) for coef, kept in starts]
+    return min(fits, key=lambda fit: fit[2])[:2]
