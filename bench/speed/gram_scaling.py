@@ -32,7 +32,7 @@ def threads_and_paths(unit: int, budget: float) -> None:
     for name, size, d in cases:
         call = job(name, size * unit, d)
         paths = simd_times(call, budget)
-        rows.append([name, size * unit, d, thread_speedup(call, 2 * budget), *paths.values()])
+        rows.append([name, size * unit, d, thread_speedup(call, 8 * budget), *paths.values()])
     print_table(["Job", "n = m", "d", "Two threads (×)", *(f"{p} (s)" for p in paths)], rows)
 
 

@@ -17,7 +17,7 @@ constexpr Index kRowChunks = 8;      // that meet a column chunk while it is in 
 using Wave = std::vector<std::pair<Index, Index>>;
 
 void run_wave(const Tiling& tiling, const Wave& wave, const Reduction& reduction,
-              std::vector<std::optional<Tile>>& tiles) {
+              std::vector<std::optional<Tile>>& tiles, const Buffer& results) {
   const std::vector<Chunk>& chunks = tiling.chunks();
   const Index count = std::ssize(wave);
   double cost = 0;
@@ -25,7 +25,6 @@ void run_wave(const Tiling& tiling, const Wave& wave, const Reduction& reduction
   cost *= tiling.pair_cost() + reduction.pair_cost;
   const auto step = static_cast<Index>(std::clamp(kBlockCost * count / cost, 1.0, 16.0));
 
-  const Buffer results(count * reduction.width);
   parallel::for_blocks(ceil_div(count, step), cost, [&](Index block, int thread) {
     std::optional<Tile>& slot = tiles[thread];
     Tile& tile = slot ? *slot : slot.emplace(tiling);
@@ -49,6 +48,7 @@ void walk(const Tiling& tiling, Pairs pairs, const Reduction& reduction) {
   const Index capacity =
       std::max(std::min(kWaveNumbers / (reduction.width + 1), kWaveTiles), 16 * threads);
   std::vector<std::optional<Tile>> tiles(threads);
+  const Buffer results(std::min(capacity + kRowChunks, row_end * chunks) * reduction.width);
   Wave wave;
   for (Index top = 0; top < row_end; top += kRowChunks) {
     for (Index j = pairs == Pairs::kAll ? top : row_end; j < chunks; ++j) {
@@ -56,11 +56,11 @@ void walk(const Tiling& tiling, Pairs pairs, const Reduction& reduction) {
         wave.emplace_back(i, j);
       }
       if (std::ssize(wave) < capacity) continue;
-      run_wave(tiling, wave, reduction, tiles);
+      run_wave(tiling, wave, reduction, tiles, results);
       wave.clear();
     }
   }
-  if (!wave.empty()) run_wave(tiling, wave, reduction, tiles);
+  if (!wave.empty()) run_wave(tiling, wave, reduction, tiles, results);
 }
 
 }  // namespace mmdkit::gram
