@@ -1,0 +1,111 @@
+"""Turns SciPy's distributions, samples and numbers into laws."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from .._input import check_same_units, read_vector
+from .._input.table import units_of
+from .._typing import Floats
+from ._continuous import Continuous, continuous_law
+from ._discrete import atoms, lattice_law, sample_law
+from ._law import Law
+
+MAX_ROWS = 10_000_000
+
+
+def _support(name: str, ends: Any) -> tuple[float, float]:
+    if np.shape(ends) != (2,):
+        raise ValueError(f"{name} has arrays for parameters; it must be one law on the line")
+    if np.isnan(ends).any():
+        raise ValueError(
+            f"{name} has invalid parameters; if it is meant as a point mass, write it as a number"
+        )
+    return float(ends[0]), float(ends[1])
+
+
+def _laplace_logpdf(x: Floats, scale: float = 1.0) -> Floats:
+    """SciPy takes the log of the density, which underflows."""
+    return np.asarray(-np.abs(x) / scale - np.log(2 * scale))
+
+
+def _from_frozen(name: str, law: Any) -> Law:
+    # The circular von Mises law repeats along the line; this is its one turn.
+    family: Any = stats.vonmises_line if law.dist.name == "vonmises" else law.dist
+    shapes = family.shapes.replace(",", " ").split() if family.shapes else []
+    _support(name, law.support())
+    params = dict(zip([*shapes, "loc", "scale"], law.args, strict=False)) | law.kwds
+    offset = float(params.pop("loc", 0))
+    if not np.isfinite(offset):
+        raise ValueError(f"{name} has loc={offset}; it must be finite")
+    if hasattr(family, "xk"):
+        return atoms(name, np.asarray(family.xk, float), np.asarray(family.pk, float), offset)
+    support = _support(name, family.support(**params))
+    ppf = partial(family.ppf, **params)
+    if hasattr(family, "pmf"):
+        return lattice_law(name, offset, support, ppf=ppf, logpmf=partial(family.logpmf, **params))
+    logpdf = _laplace_logpdf if isinstance(family, type(stats.laplace)) else family.logpdf
+    cdf, sf, logpdf = (partial(function, **params) for function in (family.cdf, family.sf, logpdf))
+    return continuous_law(name, offset, support, cdf=cdf, sf=sf, ppf=ppf, logpdf=logpdf)
+
+
+def _from_random_variable(name: str, law: Any) -> Law:
+    """From SciPy's newer classes, such as `Normal` and `Mixture`."""
+    support = _support(name, law.support())
+    if hasattr(law, "pmf") and law.pmf(law.median()) > 0:
+        return lattice_law(name, 0.0, support, ppf=law.icdf, logpmf=law.logpmf)
+    return continuous_law(
+        name, 0.0, support, cdf=law.cdf, sf=law.ccdf, ppf=law.icdf, logpdf=law.logpdf
+    )
+
+
+def is_sample(law: Any) -> bool:
+    return not hasattr(law, "cdf")
+
+
+def read_sample(name: str, law: Any) -> Floats:
+    """A number is a sample of one."""
+    scalar = np.isscalar(law) or getattr(law, "shape", None) == ()
+    table = read_vector(name, np.reshape(law, 1) if scalar else law)
+    if table.n > MAX_ROWS:
+        raise ValueError(
+            f"{name} has {table.n:,} rows, over the limit of {MAX_ROWS:,}; take a subsample, or "
+            "use mmd2 or linear_mmd_test"
+        )
+    return table.values[:, 0]
+
+
+def read_law(name: str, law: Any) -> Law:
+    if isinstance(law, stats.rv_continuous | stats.rv_discrete):
+        if law.shapes and not hasattr(law, "xk"):
+            raise TypeError(f"{name} lacks its parameters; write {law.name}({law.shapes})")
+        law = law()
+    if is_sample(law):
+        return sample_law(name, read_sample(name, law))
+    if hasattr(law, "dist"):
+        return _from_frozen(name, law)
+    if hasattr(law, "icdf") and not isinstance(law, type):
+        return _from_random_variable(name, law)
+    raise TypeError(
+        f"{name} must be a scipy.stats law on the line, a sample or a number, not {law!r}"
+    )
+
+
+def check_units(p: Any, q: Any) -> None:
+    if is_sample(p) and is_sample(q):
+        check_same_units("q", units_of(q, 1), "p", units_of(p, 1))
+
+
+@np.errstate(all="ignore")
+def read_laws(p: Any, q: Any) -> tuple[Law, Law]:
+    check_units(p, q)
+    return read_law("p", p), read_law("q", q)
+
+
+def centred(p: Law, q: Law) -> tuple[Law, Law, float]:
+    """Both laws about the origin that best resolves the narrower density, and that origin."""
+    densities = [law for law in (p, q) if isinstance(law, Continuous)]
+    origin = min(densities, key=lambda law: law.spread).offset if densities else 0.0
+    return p.shifted(-origin), q.shifted(-origin), origin
