@@ -1,1 +1,30 @@
-"""Plots."""
+"""Plots, on matplotlib. Each function draws on ``ax``, or on a new figure, and returns the axes."""
+
+try:
+    import matplotlib  # noqa: F401
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        "mmdkit.plot needs matplotlib; install it with `pip install matplotlib`, or install "
+        "mmdkit with its extra, mmdkit[plot]",
+        name="matplotlib",
+    ) from error
+
+from ._explore import Explorer, explore
+from ._fits import convergence, density, regression
+from ._laws import judge, separation
+from ._tests import bandwidth_profile, kernel_weights, null_distribution
+from ._witness import witness
+
+__all__ = [
+    "Explorer",
+    "bandwidth_profile",
+    "convergence",
+    "density",
+    "explore",
+    "judge",
+    "kernel_weights",
+    "null_distribution",
+    "regression",
+    "separation",
+    "witness",
+]
