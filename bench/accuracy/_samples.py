@@ -3,10 +3,10 @@
 import numpy as np
 
 
-def blobs(rng: np.random.Generator, n: int) -> tuple[np.ndarray, np.ndarray]:
+def blobs(rng: np.random.Generator, n: int, ratio: float = 10) -> tuple[np.ndarray, np.ndarray]:
     """A 5 × 5 grid of Gaussians, 15 apart: round in x, and in y stretched along the diagonal."""
     centres = 15.0 * rng.integers(5, size=(2, n, 2))
-    stretch = np.array([[np.sqrt(10), np.sqrt(10)], [-1, 1]]) / np.sqrt(2)  # eigenvalues 10 and 1
+    stretch = np.array([[ratio**0.5] * 2, [-1, 1]]) / np.sqrt(2)  # eigenvalues `ratio` and 1
     return centres[0] + rng.normal(size=(n, 2)), centres[1] + rng.normal(size=(n, 2)) @ stretch
 
 

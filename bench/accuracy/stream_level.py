@@ -89,7 +89,9 @@ def run(quick: bool) -> None:
     print_table(["Null", *TESTS], map(null_row, NULLS))
 
     others = {name: partial(selecting, name) for name in ("ratio", "l2", "max_mmd", "median")}
-    others["columns"] = lambda x, y, rng: mk.linear_mmd_test(x, y, "columns", random_state=rng).pvalue
+    others["columns"] = lambda x, y, rng: (
+        mk.linear_mmd_test(x, y, "columns", random_state=rng).pvalue
+    )
     others["10 blocks of 50"] = lambda x, y, rng: (
         mk.linear_mmd_test(x, y, block_size=50, random_state=rng).pvalue
     )
@@ -99,7 +101,10 @@ def run(quick: bool) -> None:
     print("Serially dependent streams of 1,000 rows, where no level is promised.\n")
 
     def dependent_row(rho: float, d: int) -> list[str]:
-        tests = [TESTS["stream"], lambda x, y, rng: mk.SequentialMMDTest(random_state=rng).update(x, y).pvalue]
+        tests = [
+            TESTS["stream"],
+            lambda x, y, rng: mk.SequentialMMDTest(random_state=rng).update(x, y).pvalue,
+        ]
         found = pvalues(tests, partial(autoregressive, rho, d), 1000, 1000, repeats // 2)
         return [f"ρ = {rho}, d = {d}", *(rate(p).removesuffix(" MISS") for p in found)]
 

@@ -33,8 +33,8 @@ def block_sizes_on_blobs(repeats: int) -> None:
     print_table(["Blobs, 2,000 rows; block size", *map(str, sizes)], [["power", *power]])
 
 
-def columns_on_features(repeats: int, n: int = 20_000) -> None:
-    def row(d: int) -> list[float]:
+def columns_on_features(repeats: int) -> None:
+    def row(d: int, n: int) -> list[object]:
         kernels = [mk.kernels.Gaussian(3.0, columns=j) for j in range(d)]
 
         def trial(seed: int) -> list[float]:
@@ -44,13 +44,19 @@ def columns_on_features(repeats: int, n: int = 20_000) -> None:
             # Kernels that are fixed beforehand, on as many rows as the others test.
             fixed = mk.StreamingMMD([*kernels[:2], mk.kernels.Gaussian(3.0)])
             singles = fixed.update(x[: n // 2], y[: n // 2]).result().pvalue
-            return [opt.weights[:2].sum(), *(p <= 0.05 for p in (opt.pvalue, ratio.pvalue, *singles))]
+            return [
+                opt.weights[:2].sum(),
+                *(p <= 0.05 for p in (opt.pvalue, ratio.pvalue, *singles)),
+            ]
 
-        return [d, *np.mean(repeat(trial, repeats), axis=0)]
+        return [d, f"{n:,}", *np.mean(repeat(trial, repeats), axis=0)]
 
-    header = ["Columns", "opt's weight on 0 and 1", "opt", "ratio", "column 0", "column 1", "all"]
-    print(f"Features, {n:,} rows: power of each selection and of fixed kernels.\n")
-    print_table(header, map(row, (5, 10, 30)))
+    header = ["Columns", "Rows", "Weight on 0, 1", "opt", "ratio", "column 0", "column 1", "all"]
+    print(
+        "Features: the weight that opt gives the right columns, then the power of two selections"
+        " and of fixed kernels.\n"
+    )
+    print_table(header, (row(d, n) for d in (5, 10, 30) for n in (20_000, 50_000)))
 
 
 def monitoring(repeats: int) -> None:
@@ -58,7 +64,9 @@ def monitoring(repeats: int) -> None:
         rng = np.random.default_rng(seed)
         test = mk.SequentialMMDTest(random_state=rng)
         draws = {
-            "mean + 0.5 in one of 3 columns": lambda: rng.normal([[[0] * 3], [[0.5, 0, 0]]], 1, (2, 50, 3)),
+            "mean + 0.5 in one of 3 columns": lambda: rng.normal(
+                [[[0] * 3], [[0.5, 0, 0]]], 1, (2, 50, 3)
+            ),
             "blobs": lambda: blobs(rng, 50),
         }
         if quiet_rows and test.update(*rng.normal(size=(2, quiet_rows, 3))).rejected:
@@ -80,5 +88,5 @@ def run(quick: bool) -> None:
     repeats = 100 if quick else 1000
     selections_on_blobs(repeats)
     block_sizes_on_blobs(repeats // 2)
-    columns_on_features(repeats // 2)
+    columns_on_features(repeats * 2 // 5)
     monitoring(repeats // 10)

@@ -10,7 +10,7 @@ import numpy as np
 
 import mmdkit as mk
 
-from ..harness import peak_megabytes, print_table, simd_times, thread_speedup, timed
+from ..harness import SKIPPED, peak_megabytes, peer, print_table, simd_times, thread_speedup, timed
 
 BANDWIDTH = 1.3
 KERNEL = mk.kernels.Gaussian(BANDWIDTH)
@@ -119,9 +119,30 @@ def small_updates() -> None:
     print_table(["One row at a time", "µs an update"], map(row, makers))
 
 
+def on_dask(n: int) -> None:
+    """On Dask's threads, in ten chunks a sample."""
+    array = peer("dask.array")
+
+    def row(rows: int) -> list[Any]:
+        if array is None:
+            return [f"{rows:,}", SKIPPED, ""]
+        test = partial(mk.linear_mmd_test, random_state=0)
+        x, y = uniform(rows, 10)
+        lazy = [array.from_array(sample, (rows // 10, -1), name=False) for sample in (x, y)]
+        (seconds, found), (direct, expected) = (
+            timed(lambda: test(*lazy), 0),
+            timed(lambda: test(x, y), 0),
+        )
+        np.testing.assert_allclose(found.pvalue, expected.pvalue, rtol=1e-6)
+        return [f"{rows:,}", seconds, direct]
+
+    print_table(["linear_mmd_test, d = 10", "Dask, s", "In memory, s"], map(row, (n // 10, n)))
+
+
 def run(quick: bool) -> None:
     n, budget = (200_000, 0.05) if quick else (2_000_000, 0.3)
     throughput(n, 2 * budget)
     scaling(n, budget)
     flat_memory((1, 10) if quick else (10, 1000))
     small_updates()
+    on_dask(n)

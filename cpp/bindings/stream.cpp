@@ -127,7 +127,8 @@ void bind_stream(py::module_& module) {
   module.def("page_rows", page_rows);
   module.def("sum_moments", sum_moments);
   module.def("shuffled_positions", shuffled_positions);
-  module.def("shuffled_rows", shuffled_rows, py::arg(), py::arg(), py::arg(), py::arg().noconvert());
+  module.def("shuffled_rows", shuffled_rows, py::arg(), py::arg(), py::arg(),
+             py::arg().noconvert());
   module.def("all_finite", [](const Array& values) {
     return without_gil([&] { return stream::all_finite(values.data(), values.size()); });
   });

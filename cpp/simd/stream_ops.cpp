@@ -66,8 +66,8 @@ bool fill_page(const PageShape& shape, const double* rows, const double* upcomin
 }
 
 template <bool Scaled>
-MMDKIT_INLINE void sum_squares(const PageShape& shape, const PageMetric& metric, const double* x, const double* y,
-               Index slot, Index other_slot, double* r2) {
+MMDKIT_INLINE void sum_squares(const PageShape& shape, const PageMetric& metric, const double* x,
+                               const double* y, Index slot, Index other_slot, double* r2) {
   const Index lanes = shape.lanes;
   const Index first = slot * shape.dim * lanes;
   const Index second = other_slot * shape.dim * lanes;
@@ -91,7 +91,8 @@ MMDKIT_INLINE void sum_squares(const PageShape& shape, const PageMetric& metric,
 
 void distances(const PageShape& shape, const PageMetric& metric, const double* x, const double* y,
                Index slot, Index other_slot, double* r2) {
-  if (metric.inverse_bandwidth.empty()) return sum_squares<false>(shape, metric, x, y, slot, other_slot, r2);
+  if (metric.inverse_bandwidth.empty())
+    return sum_squares<false>(shape, metric, x, y, slot, other_slot, r2);
   sum_squares<true>(shape, metric, x, y, slot, other_slot, r2);
 }
 
@@ -123,7 +124,8 @@ void add_products(const double* h, Index count, Index lanes, double* products, d
   }
 }
 
-void add_powers(const PageShape& shape, const double* h, double& total, double& fourth, double& lagged) {
+void add_powers(const PageShape& shape, const double* h, double& total, double& fourth,
+                double& lagged) {
   std::array<double, kMaxPageLanes + 1> next;
   std::memcpy(next.data(), h, shape.lanes * sizeof(double));
   next[shape.lanes] = 0;
@@ -193,7 +195,8 @@ MMDKIT_INLINE void serial_sums(const PageShape& shape, Slots slots, const double
 void add_serial(const PageShape& shape, const double* page, const double* centre,
                 const double* inverse_scale, const double* upcoming, double* sums) {
   if (shape.slots == 2) {
-    serial_sums(shape, std::integral_constant<Index, 2>{}, page, centre, inverse_scale, upcoming, sums);
+    serial_sums(shape, std::integral_constant<Index, 2>{}, page, centre, inverse_scale, upcoming,
+                sums);
   } else {
     serial_sums(shape, shape.slots, page, centre, inverse_scale, upcoming, sums);
   }
@@ -201,6 +204,7 @@ void add_serial(const PageShape& shape, const double* page, const double* centre
 
 }  // namespace
 
-const StreamOps kStreamOps{fill_page, distances, add_h, add_products, add_powers, add_serial, play_rounds};
+const StreamOps kStreamOps{fill_page,  distances,  add_h,      add_products,
+                           add_powers, add_serial, play_rounds};
 
 }  // namespace mmdkit::simd

@@ -35,7 +35,8 @@ inline constexpr Index kSerialSums = 5;  // Σψ, Σ|ψ|, Σψψ′, Σ|ψψ′|
 // A step that takes `upcoming` prefetches up to half a page from there.
 struct StreamOps {
   // Returns whether every value is finite.
-  bool (*fill_page)(const PageShape& shape, const double* rows, const double* upcoming, double* page);
+  bool (*fill_page)(const PageShape& shape, const double* rows, const double* upcoming,
+                    double* page);
   // r2 is (4, lanes): the squared distances x–x′, y–y′, x–y′ and x′–y between two slots.
   void (*distances)(const PageShape& shape, const PageMetric& metric, const double* x,
                     const double* y, Index slot, Index other_slot, double* r2);
@@ -46,7 +47,8 @@ struct StreamOps {
   void (*add_products)(const double* h, Index count, Index lanes, double* products,
                        double* nonzero);
   // Adds Σh, Σh⁴ and Σhh′ for one kernel. h′ belongs to the next block, or to the page's first.
-  void (*add_powers)(const PageShape& shape, const double* h, double& total, double& fourth, double& lagged);
+  void (*add_powers)(const PageShape& shape, const double* h, double& total, double& fourth,
+                     double& lagged);
   // `sums` is (kSerialSums, dim, kPad); the caller adds up its last axis. Inverse scales that are
   // powers of two keep ψ exact at any offset.
   void (*add_serial)(const PageShape& shape, const double* page, const double* centre,

@@ -65,7 +65,8 @@ class PageReader {
       average_pairs(sums, stop);
     }
     for (Index k = 0; k < plan_.kernels; ++k) {
-      ops_.add_powers(shape_, h_ + k * shape_.lanes, sums[k], sums[layout_.fourth + k], sums[layout_.lagged + k]);
+      ops_.add_powers(shape_, h_ + k * shape_.lanes, sums[k], sums[layout_.fourth + k],
+                      sums[layout_.lagged + k]);
     }
     return true;
   }
@@ -76,7 +77,8 @@ class PageReader {
     if (scaling_ == nullptr) return true;
     const Index dim = shape_.dim;
     const double* centre = scaling_ + 2 * sample * dim;
-    ops_.add_serial(shape_, page, centre, centre + dim, upcoming + shape_.blocks * shape_.slots * dim / 2,
+    ops_.add_serial(shape_, page, centre, centre + dim,
+                    upcoming + shape_.blocks * shape_.slots * dim / 2,
                     sums + layout_.serial + sample * simd::kSerialSums * dim * kPad);
     return true;
   }

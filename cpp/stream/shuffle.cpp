@@ -59,7 +59,8 @@ class Permutation {
 
   std::uint64_t n_;
   std::uint64_t side_;
-  std::array<std::uint64_t, 4> keys_{};
+  // With four rounds, the statistic on sorted rows varied measurably more than it should.
+  std::array<std::uint64_t, 6> keys_{};
 };
 
 }  // namespace

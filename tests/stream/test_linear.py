@@ -107,6 +107,16 @@ def test_weights_name_the_columns_that_differ(rng):
         assert result.pvalue < 1e-6
 
 
+def test_hundreds_of_columns(rng):
+    x, y = rng.normal(size=(2, 1000, 600))
+    y[:, 599] += 3
+    result = mk.linear_mmd_test(
+        x, y, [Gaussian(2.0, columns=j) for j in range(600)], random_state=0
+    )
+    assert result.weights.argmax() == 599
+    assert result.pvalue < 1e-6
+
+
 def test_labels_are_distinct():
     kernels = [Gaussian(1.0, columns=0), Gaussian(2.0, columns=0), *[Sum(KERNELS)] * 2, KERNELS[0]]
     assert mk.linear_mmd_test(X, Y, kernels).labels == (

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._input import Table, align_columns, check_same_units, read_table
 from .._typing import Data, Floats
+from .moments import require_finite
 
 # How far one stream may run ahead of the other, in numbers held (512 MiB).
 MAX_LEAD = 2**26
@@ -114,12 +115,13 @@ def drain(backlog: Backlog, step: int) -> tuple[list[tuple[Floats, Floats]], Bac
 
 
 def keep(backlog: Backlog, earlier: Backlog) -> Backlog:
-    """Copy the waiting rows that came after `earlier`, since the caller may reuse their memory."""
+    """Check the waiting rows that came after `earlier`, and copy them from the caller's memory."""
     queues = []
     for queue, now, before in zip(
         backlog["queues"], backlog["received"], earlier["received"], strict=True
     ):
         if now > before and queue:
+            require_finite(queue[-1])
             queue = (*queue[:-1], queue[-1].copy())
             # Joining pieces of like size keeps a long queue of small chunks cheap.
             while len(queue) > 1 and len(queue[-2]) <= len(queue[-1]):

@@ -27,6 +27,11 @@ class NotFiniteError(ValueError):
     """The core met a NaN or an infinity. The caller, who knows the row numbers, says where."""
 
 
+def require_finite(*arrays: Floats) -> None:
+    if not all(map(_core.stream.all_finite, arrays)):
+        raise NotFiniteError
+
+
 class Summer:
     """Sums the moments of resolved kernels over rows with `d` columns."""
 

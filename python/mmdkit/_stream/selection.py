@@ -13,6 +13,8 @@ from .candidates import PILOT_ROWS
 from .moments import Moments
 
 SELECTIONS = ("opt", "ratio", "l2", "max_mmd", "median")
+# The least-squares solver takes cubic time and cannot be interrupted.
+_MOST_COMBINED = 512
 
 
 def _only(index: np.intp, count: int) -> Floats:
@@ -38,17 +40,23 @@ def weigh(selection: str, moments: Moments, block_size: int) -> Floats:
     eta = moments["total"] / moments["blocks"]
     if selection == "max_mmd":
         return _only(eta.argmax(), eta.size)
+    if selection == "l2":  # the programme below, with Q = I
+        positive = eta.clip(0)
+        return positive / positive.sum() if positive.any() else _only(eta.argmax(), eta.size)
     # Q, the mean of hᵢⱼ hᵢⱼᵀ, is the covariance under the null. It exceeds the sample covariance
     # of the linear statistic by η ηᵀ, which moves no optimum.
     pairs = moments["blocks"] * block_size * (block_size - 1) / 2
-    q = moments["pair_products"] / pairs if selection != "l2" else np.eye(eta.size)
+    q = moments["pair_products"] / pairs
     q = q / (q.diagonal().max() or 1)
     # The ridge is worth one more pair, so a kernel that few pairs inform cannot win by luck.
     q[np.diag_indices_from(q)] += max(1 / pairs, 1e-10)
+    ratios = eta / np.sqrt(q.diagonal())
     if selection == "ratio" or eta.max() <= 0:
-        return _only((eta / np.sqrt(q.diagonal())).argmax(), eta.size)
+        return _only(ratios.argmax(), eta.size)
+    best = np.sort(np.argsort(-ratios, kind="stable")[:_MOST_COMBINED])
     # Up to scale, min βᵀQβ subject to ηᵀβ = 1 is min βᵀQβ − 2ηᵀβ = ‖Rβ − R⁻ᵀη‖² + constant.
-    root = cholesky(q)
-    target = solve_triangular(root, eta / eta.max(), trans="T")
-    beta = nnls(root, target, maxiter=100 * eta.size)[0]
+    root = cholesky(q[np.ix_(best, best)])
+    target = solve_triangular(root, eta[best] / eta.max(), trans="T")
+    beta = np.zeros_like(eta)
+    beta[best] = nnls(root, target, maxiter=100 * best.size)[0]
     return beta / beta.sum() if beta.any() else _only(eta.argmax(), eta.size)

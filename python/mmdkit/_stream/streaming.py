@@ -22,6 +22,7 @@ from .moments import (
     add_moments,
     check_block_size,
     covariance_of,
+    require_finite,
 )
 from .significance import estimate, fewest_blocks
 
@@ -126,12 +127,9 @@ class StreamingMMD(Locked):
             try:
                 state = self._advance(State(backlog=backlog, tally=self._state["tally"]))
                 backlog = keep(state["backlog"], earlier)
-                _require_finite(*(queue[-1] for queue in backlog["queues"] if queue))
             except NotFiniteError:
-                state = None
-            if state is None:
-                receive(earlier, x, y)  # raises, and names the row
-                raise ValueError("x or y changed while it was being read")
+                receive(earlier, x, y)  # raises an error that names the row
+                raise
             if earlier["schema"] is None and backlog["schema"] is not None:
                 check_fit(self._kernels, backlog["schema"])
             self._state = State(backlog=backlog, tally=state["tally"])
@@ -199,7 +197,7 @@ class StreamingMMD(Locked):
 
     def _add(self, tally: Tally | None, x: Floats, y: Floats, backlog: Backlog) -> Tally:
         if tally is None:
-            _require_finite(x[:PILOT_ROWS], y[:PILOT_ROWS])
+            require_finite(x[:PILOT_ROWS], y[:PILOT_ROWS])
             schema = backlog["schema"]
             kernels = resolve(self._kernels, x, y, schema and schema["columns"])
             before, tracker = None, start_tracker(x, y, kernels)
@@ -211,11 +209,6 @@ class StreamingMMD(Locked):
             moments=add_moments(before, moments),
             tracker=track(tracker, len(x), sums),
         )
-
-
-def _require_finite(*arrays: Floats) -> None:
-    if not all(map(_core.stream.all_finite, arrays)):
-        raise NotFiniteError
 
 
 def _merge_tallies(first: Tally | None, second: Tally | None) -> Tally | None:
