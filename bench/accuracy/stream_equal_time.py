@@ -22,7 +22,7 @@ def stream(x: np.ndarray, y: np.ndarray, seed: int = 0) -> float:
 
 
 def run(quick: bool) -> None:
-    repeats, rows = (50 if quick else 400), 700
+    repeats, rows = (20 if quick else 200), 700
     x, y = draw(np.random.default_rng(0), 4_000_000)
 
     def seconds(test, n: int) -> float:

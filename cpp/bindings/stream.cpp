@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <limits>
 #include <optional>
 #include <utility>
 
@@ -10,6 +11,8 @@
 
 namespace mmdkit::bindings {
 namespace {
+
+constexpr Index kMaxRows = std::numeric_limits<Index>::max() / 8;
 
 template <class Call>
 auto without_gil(Call call) {
@@ -55,7 +58,7 @@ std::optional<py::tuple> sum_moments(const std::vector<Kernel>& kernels, const A
 }
 
 void require_stretch(Index n, Index first, Index count) {
-  require(n >= 0 && n < (Index{1} << 60) && first >= 0 && count >= 0 && count <= n - first,
+  require(n >= 0 && n < kMaxRows && first >= 0 && count >= 0 && count <= n - first,
           "the stretch must lie within the rows");
 }
 
@@ -88,7 +91,7 @@ std::pair<Array, double> play(const Array& frequencies, const Array& origin,
               frequencies.shape(2) % kPad == 0,
           "frequencies must be (kernels, dim, a multiple of 8)");
   require(origin.size() == dim, "origin must be (dim,)");
-  require(played >= 0 && played < (Index{1} << 62), "played is out of range");
+  require(played >= 0 && played < kMaxRows, "played is out of range");
   const Index count = frequencies.shape(0);
   const Index features = frequencies.shape(2);
   Array bettors({count, simd::kBettors, simd::kLedgerSize + 2 * features});

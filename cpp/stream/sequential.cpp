@@ -36,7 +36,7 @@ double peak_wealth(const std::vector<simd::Game>& games, const double* x, const 
 Votes count_votes(const double* x, const double* y, Index n, Index dim,
                   const double* inverse_scale) {
   const Index voters = std::max<Index>(n - kFarLag, 0);
-  const Index task_rows = ceil_div(Index{1} << 16, dim);
+  const Index task_rows = ceil_div(65536, dim);
   const auto distance = [&](Index a, Index b) {
     double total = 0;
     for (Index j = 0; j < dim; ++j) {

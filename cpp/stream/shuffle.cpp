@@ -51,8 +51,8 @@ class Permutation {
  private:
   void round(std::uint64_t key, std::uint64_t& high, std::uint64_t& low) const {
     std::uint64_t hash = (low ^ key) * 0xbf58476d1ce4e5b9;
-    hash = (hash ^ (hash >> 32)) * 0x94d049bb133111eb;
-    const std::uint64_t moved = high + (((hash >> 32) * side_) >> 32);
+    hash = (hash ^ (hash >> 32U)) * 0x94d049bb133111eb;
+    const std::uint64_t moved = high + (((hash >> 32U) * side_) >> 32U);
     high = low;
     low = std::min(moved, moved - side_);  // moved mod side: the difference wraps if it is smaller
   }
@@ -92,7 +92,7 @@ void shuffled_rows(const double* values, Index n, Index dim, std::uint64_t seed,
 }
 
 bool all_finite(const double* values, Index size) {
-  constexpr Index kStretch = 1 << 15;
+  constexpr Index kStretch = 32768;
   const auto check = [&](Index stretch, int, double* partial) {
     std::uint64_t invalid = 0;  // v − v is zero unless v is NaN or infinite
     for (Index i = stretch * kStretch; i < std::min(size, (stretch + 1) * kStretch); ++i) {

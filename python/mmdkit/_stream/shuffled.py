@@ -17,7 +17,7 @@ _SLAB_VALUES = 2**19
 
 
 def slab_rows(d: int, block_size: int) -> int:
-    """Enough rows to keep the threads busy, in an even number of whole pages."""
+    """Enough rows to keep the threads busy, in whole pages."""
     step = 4 * _core.stream.page_rows(block_size)
     return max(_SLAB_VALUES // d // step, 1) * step
 
@@ -35,6 +35,16 @@ class ShuffledPair(Protocol):
     ) -> Moments: ...
 
 
+def _check_rest(name: str, data: Data, step: int) -> None:
+    """Check all but the first `step` rows, a slab at a time."""
+    for first in range(step, len(data), step):
+        piece = data[first : first + step]
+        # The core's check runs on every thread; the input layer's says what is wrong.
+        table = read_table(name, piece, first_row=first, check_finite=False)
+        if not _core.stream.all_finite(table.values):
+            read_table(name, piece, first_row=first)
+
+
 class ShuffledArray:
     """One checked sample. An array on disk is never converted or copied whole."""
 
@@ -42,19 +52,15 @@ class ShuffledArray:
         self, name: str, data: Data, seed: int, schema: Schema | None = None, min_rows: int = 1
     ) -> None:
         self._name, self._seed = name, seed
-        sliced = isinstance(data, np.ndarray) and data.ndim > 0 and len(data) >= min_rows
-        step = max(_SLAB_VALUES * len(data) // max(data.size, 1), min_rows) if sliced else 0
-        table = read_table(name, data[:step] if sliced else data, min_rows=min_rows)
-        values, self.schema = conform(table, schema, "x")
-        self._rows = data if sliced and step < len(data) else values
+        large = isinstance(data, np.ndarray) and data.size > _SLAB_VALUES and len(data) >= min_rows
+        step = max(_SLAB_VALUES * len(data) // data.size, min_rows) if large else None
+        table = read_table(name, data[:step] if step else data, min_rows=min_rows)
+        self._rows, self.schema = conform(table, schema, "x")
+        if step:
+            _check_rest(name, data, step)
+            self._rows = data
         self._buffer = np.empty((0, table.d))
         self.n = len(self._rows)
-        for first in range(table.n, self.n, step or 1):
-            piece = data[first : first + step]
-            # The core's check runs on every thread; the input layer's says what is wrong.
-            table = read_table(name, piece, first_row=first, check_finite=False)
-            if not _core.stream.all_finite(table.values):
-                read_table(name, piece, first_row=first)
 
     def read(self, first: int, count: int) -> Floats:
         """That stretch of the random order. It is valid only until the next is read."""
