@@ -269,5 +269,6 @@ def convergence(fit: Any, *, ax: Axes | None = None) -> Axes:
     ax = style.axes(ax)
     text = f"{fit.solver_} solver, {outcome}"
     ax.plot(np.arange(1, len(losses) + 1), losses, "o-", color=style.BLUE, ms=3, lw=1, label=text)
+    ax.ticklabel_format(axis="y", useOffset=False)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     return style.finish(ax, "iteration", "loss (MMD², less a constant)")
