@@ -59,7 +59,8 @@ class Boxes {
     Index stored = 0;
     for (Index first = 0, end = 0; first < sample.count; first = end) {
       const double* points = sample.values + first;
-      while (++end < sample.count && (sample.values[end] - *points) * scale < 1) continue;
+      end = first + 1;
+      while (end < sample.count && (sample.values[end] - *points) * scale < 1) ++end;
       const double centre = *points + (sample.values[end - 1] - *points) / 2;
       list_.push_back({points, end - first, centre, end - first < kStoredPoints ? -1 : stored++});
     }

@@ -17,8 +17,8 @@ constexpr Index kStrips = kTile / kStrip;
 // Eight bytes of 0 or 1, as the bits of one.
 std::uint8_t to_bits(const std::uint8_t* marked) {
   std::uint64_t word = 0;
-  for (int i = 0; i < 8; ++i) word |= std::uint64_t{marked[i]} << 8 * i;
-  return word * 0x0102040810204080 >> 56;
+  for (unsigned i = 0; i < 8; ++i) word |= std::uint64_t{marked[i]} << 8 * i;
+  return word * 0x0102040810204080 >> 56U;
 }
 
 // Touching hundreds of megabytes for the first time is slow enough to need interrupts.
@@ -27,7 +27,7 @@ void assign_zeros(std::vector<T>& values, Index size) {
   values.clear();
   values.reserve(size);
   while (std::ssize(values) < size) {
-    values.resize(std::min(size, std::ssize(values) + (Index{1} << 20)));
+    values.resize(std::min(size, std::ssize(values) + 1'000'000));
     parallel::poll_interrupt();
   }
 }
@@ -40,7 +40,7 @@ class Batch {
     assign_zeros(nibbles_, std::ssize(chunks_) * count * kNibbles);
     assign_zeros(bytes_, std::ssize(chunks_) * count * kStrips);
     const Index rows = splits.rows(0) + splits.rows(1);
-    const Index step = std::clamp<Index>((Index{1} << 22) / rows, 1, 64);
+    const Index step = std::clamp<Index>(4'000'000 / rows, 1, 64);
     parallel::for_blocks(ceil_div(count, step), 2.0 * count * rows, [&](Index block, int) {
       Splits::Marking marking;
       for (Index s = block * step; s < std::min(count, (block + 1) * step); ++s) {
@@ -63,13 +63,12 @@ class Batch {
     return parallel::sum_blocks(
         chunks, count_, 10.0 * count_ * chunks, [&](Index c, int, double* totals) {
           const Chunk& chunk = chunks_[c];
-          std::array<double, 1 << kStrip> subset_sum{};
+          std::array<double, 256> subset_sum{};
           for (Index first = 0; first < chunk.count; first += kStrip) {
-            for (Index bit = 0; bit < kStrip; ++bit) {
+            for (Index bit = 0, filled = 1; bit < kStrip; ++bit, filled *= 2) {
               const double value =
                   first + bit < chunk.count ? values[chunk.first + first + bit] : 0;
-              for (Index s = 0; s < 1 << bit; ++s)
-                subset_sum[(1 << bit) + s] = subset_sum[s] + value;
+              for (Index s = 0; s < filled; ++s) subset_sum[filled + s] = subset_sum[s] + value;
             }
             const std::uint8_t* subset = &bytes_[(c * kStrips + first / kStrip) * count_];
             for (Index s = 0; s < count_; ++s) totals[s] += subset_sum[subset[s]];
@@ -87,8 +86,8 @@ class Batch {
       for (Index strip = 0, stride = count_; strip < kStrips; ++strip) {
         const std::uint8_t bits = to_bits(from + strip * kStrip);
         bytes[strip * stride] = bits;
-        nibbles[2 * strip] = (bits & 15) * kStrip;
-        nibbles[2 * strip + 1] = (bits >> 4) * kStrip;
+        nibbles[2 * strip] = bits % 16 * kStrip;
+        nibbles[2 * strip + 1] = bits / 16 * kStrip;
       }
     }
   }

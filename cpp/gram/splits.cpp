@@ -11,7 +11,7 @@
 namespace mmdkit::gram {
 namespace {
 
-constexpr Index kMost = Index{1} << 31;  // rows, and splits
+constexpr Index kMost = 2'000'000'000;  // rows, and splits
 
 double pairs(Index rows) { return 0.5 * rows * (rows - 1); }
 

@@ -10,11 +10,12 @@ namespace mmdkit::gram {
 namespace {
 
 constexpr Index kExactRows = 1024;
-constexpr Index kPairs = Index{1} << 15;
+constexpr Index kPairs = 32768;
 
 // The fractional part of step times the golden ratio, which fills [0, 1) evenly.
 double golden(Index step) {
-  return static_cast<double>(static_cast<std::uint64_t>(step) * 0x9e3779b97f4a7c15 >> 11) * 0x1p-53;
+  return static_cast<double>(static_cast<std::uint64_t>(step) * 0x9e3779b97f4a7c15 >> 11U) *
+         0x1p-53;
 }
 
 struct Row {

@@ -9,7 +9,7 @@
 namespace mmdkit::gram {
 namespace {
 
-constexpr Index kWaveNumbers = Index{1} << 18;  // results held between merges
+constexpr Index kWaveNumbers = 262144;  // results held between merges
 constexpr Index kWaveTiles = 8192;
 constexpr double kBlockCost = 50e3;  // nanoseconds of work that a thread takes at a time
 constexpr Index kRowChunks = 8;      // that meet a column chunk while it is in the cache

@@ -86,11 +86,11 @@ MMDKIT_INLINE void subset_sums(const double* strip, Index width, double* table) 
   for (Index j = 0; j < kStrip; j += kLanes) {
     store(table + j, Vec{});
 #pragma GCC unroll 4
-    for (Index bit = 0; bit < 4; ++bit) {
+    for (Index bit = 0, filled = 1; bit < 4; ++bit, filled *= 2) {
       const Vec row = load(strip + bit * width + j);
 #pragma GCC unroll 8
-      for (Index s = 0; s < 1 << bit; ++s) {
-        store(table + ((1 << bit) + s) * kStrip + j, row + load(table + s * kStrip + j));
+      for (Index s = 0; s < filled; ++s) {
+        store(table + (filled + s) * kStrip + j, row + load(table + s * kStrip + j));
       }
     }
   }
@@ -109,7 +109,7 @@ void marked_sums(const double* values, Index height, Index width, const Marks& m
   std::fill_n(partial.begin(), splits, Vec{});
   std::fill(tables.begin() + height / 4 * kTable, tables.begin() + groups * kTable, 0.0);
   Bits lane_bit;
-  for (Index lane = 0; lane < kLanes; ++lane) lane_bit[lane] = 1 << lane;
+  for (unsigned lane = 0; lane < kLanes; ++lane) lane_bit[lane] = 1U << lane;
 
   for (Index j = 0; j < width; j += kStrip) {
     for (Index g = 0; g < height / 4; ++g) {
@@ -125,8 +125,8 @@ void marked_sums(const double* values, Index height, Index width, const Marks& m
         const double* table = &tables[first * kTable];
 #pragma GCC unroll 4
         for (Index v = 0; v < kStripVectors; ++v) {
-          const auto at = [&](Index g) {
-            return load(table + (g * kTable + v * kLanes) + (subsets >> 8 * g & 255));
+          const auto at = [&](std::size_t g) {
+            return load(table + (g * kTable + v * kLanes) + (subsets >> 8 * g & 255U));
           };
           column_sums[v] +=
               ((at(0) + at(1)) + (at(2) + at(3))) + ((at(4) + at(5)) + (at(6) + at(7)));

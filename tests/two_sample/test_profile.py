@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import mmdkit as mk
-from mmdkit.kernels import Gaussian, Matern, Sum
+from mmdkit.kernels import Gaussian, Mapped, Matern, Sum
 from tests.reference import gram as reference
 
 
@@ -42,6 +42,18 @@ def test_family_and_columns(rng):
     )
 
 
+def test_bandwidths_multiply_those_of_a_combined_kernel(rng):
+    def combined(h):
+        return Sum([Mapped(Gaussian(100 * h), [[1, 1]]), Matern(3 * h)], [2, 1])
+
+    x, y = rng.normal(size=(2, 30, 2))
+    profile = mk.bandwidth_profile(x, y, kernel=combined(1))
+    assert 0.05 < profile.bandwidths[-1] < 0.2
+    np.testing.assert_allclose(
+        profile.mmd2, [mk.mmd2(x, y, combined(h)) for h in profile.bandwidths], atol=1e-14
+    )
+
+
 def test_equal_values():
     profile = mk.bandwidth_profile(np.ones(10), np.ones(10))
     assert not profile.mmd2.any() and not profile.stderr.any() and (profile.pvalues == 1).all()
@@ -51,7 +63,5 @@ def test_bad_input():
     x = np.arange(5)
     with pytest.raises(ValueError, match="bandwidths has a value that is not positive at row 1"):
         mk.bandwidth_profile(x, x, [1, 0])
-    with pytest.raises(TypeError, match="one bandwidth to vary"):
-        mk.bandwidth_profile(x, x, kernel=Sum([Gaussian()]))
     with pytest.raises(ValueError, match="y has too few rows"):
         mk.bandwidth_profile(x, x[:3])

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from .._gram.sums import check_size
+from .._gram.sums import check_size, read_kernel, resolve_kernel
 from .._input import Table, check_same_units, make_rng, read_two_samples, read_vector
 from .._input.table import reject_rows
 from .._storage import Stored, public, read_only
 from .._typing import Data, Floats, Seed
-from ..kernels import Gaussian, Kernel
+from ..kernels import Kernel
 from ..kernels._radial import Radial
 from .ladder import distance_range
 from .permutation import MAX_KERNELS, MAX_ROWS, permute
@@ -72,7 +72,7 @@ def bandwidth_profile(
         By default twenty, from the distance between neighbours to twice the width of the data.
     kernel : Kernel, optional
         Gives the family and the columns, as in ``Matern(nu=2.5)``; Gaussian by default. If it has
-        a bandwidth for each column, `bandwidths` multiply those.
+        several bandwidths, or is a `Sum` or `Mapped` kernel, `bandwidths` multiply its own.
     n_permutations : int, default 999
     random_state : int, Generator or RandomState, optional
         Seeds the permutations.
@@ -91,19 +91,15 @@ def bandwidth_profile(
     """
     first, second = read_two_samples(x, y, min_rows=4)
     check_size(first, second, MAX_ROWS)
-    family = _read_family(kernel, first)
+    family = _read_family(kernel, first, second)
     splits = plan_splits(
         Units.of_rows(first.n), Units.of_rows(second.n), n_permutations, make_rng(random_state)
     )
     if bandwidths is None:
-        used = family._positions(first.d)
-        low, high, _ = distance_range(
-            *(t.values[:, used] / family.bandwidth for t in (first, second))
-        )
-        widths = np.geomspace(low, 2 * high, _DEFAULT_BANDWIDTHS)
+        widths = _default_bandwidths(family, first.values, second.values)
     else:
         widths = _read_bandwidths(bandwidths, first)
-    kernels = [replace(family, bandwidth=h * np.asarray(family.bandwidth)) for h in widths]
+    kernels = [family._widened(h) for h in widths]
 
     permuted, moments = permute(kernels, first.values, second.values, splits)
     scores = permuted.standardised(moments.null_sds())
@@ -117,14 +113,22 @@ def bandwidth_profile(
     )
 
 
-def _read_family(kernel: Kernel | None, sample: Table) -> Radial:
+def _read_family(kernel: Kernel | None, x: Table, y: Table) -> Kernel:
     """The kernel that a bandwidth of 1 stands for."""
-    kernel = Gaussian() if kernel is None else kernel
-    if not isinstance(kernel, Radial):
-        raise TypeError(f"kernel must have one bandwidth to vary, as Laplace() has, not {kernel!r}")
-    if not isinstance(kernel.bandwidth, tuple):
+    kernel = read_kernel(kernel)
+    if isinstance(kernel, Radial) and not isinstance(kernel.bandwidth, tuple):
         kernel = replace(kernel, bandwidth=1.0)
-    return kernel._resolve([sample.values], sample.columns)
+    return resolve_kernel(kernel, x, y)
+
+
+def _default_bandwidths(family: Kernel, x: Floats, y: Floats) -> Floats:
+    """From the distances that the kernel's heaviest term sees."""
+    matrix, term = max(family._parts(x.shape[1]), key=lambda part: part.term.weight)
+    seen = (
+        (rows if matrix is None else rows @ matrix.T) * term.inverse_bandwidth for rows in (x, y)
+    )
+    low, high, _ = distance_range(*seen)
+    return np.geomspace(low, 2 * high, _DEFAULT_BANDWIDTHS)
 
 
 def _read_bandwidths(bandwidths: Data, sample: Table) -> Floats:

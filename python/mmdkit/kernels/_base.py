@@ -76,6 +76,10 @@ class Kernel(Stored, ABC):
     def _terms(self, d: int) -> list[Term]:
         """The terms of a resolved kernel, on data with `d` columns."""
 
+    @abstractmethod
+    def _widened(self, factor: float) -> "Kernel":
+        """A resolved kernel with every bandwidth multiplied."""
+
     def _native(self, d: int) -> _core.kernel.Kernel:
         return _core.kernel.Kernel(self._terms(d))
 

@@ -49,6 +49,9 @@ class Sum(Kernel):
     def _resolve(self, samples: Sequence[Floats], names: Sequence[Hashable] | None) -> "Sum":
         return Sum([kernel._resolve(samples, names) for kernel in self.kernels], self.weights)
 
+    def _widened(self, factor: float) -> "Sum":
+        return Sum([kernel._widened(factor) for kernel in self.kernels], self.weights)
+
     def _terms(self, d: int) -> list[Term]:
         return [
             term._replace(weight=weight * term.weight)
@@ -111,6 +114,9 @@ class Mapped(Kernel):
 
     def _resolve(self, samples: Sequence[Floats], names: Sequence[Hashable] | None) -> "Mapped":
         return Mapped(self.kernel._resolve(self._map(samples), None), self.matrix)
+
+    def _widened(self, factor: float) -> "Mapped":
+        return Mapped(self.kernel._widened(factor), self.matrix)
 
     def _terms(self, d: int) -> list[Term]:
         raise ValueError(

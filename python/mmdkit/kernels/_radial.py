@@ -88,6 +88,9 @@ class Radial(Kernel):
         used = samples if columns is None else [sample[:, columns] for sample in samples]
         return replace(self, bandwidth=median_distance(used), columns=columns)
 
+    def _widened(self, factor: float) -> Self:
+        return replace(self, bandwidth=factor * np.asarray(self.bandwidth))
+
     def _terms(self, d: int) -> list[Term]:
         inverse = np.zeros(d)
         inverse[self._positions(d)] = 1 / np.asarray(self.bandwidth)
