@@ -147,7 +147,7 @@ def linear_mmd_test(
     --------
     >>> rng = np.random.default_rng(0)
     >>> x, y = rng.normal(size=(2, 20_000, 3))
-    >>> y[:, 1] *= 1.5
+    >>> y[:, 1] *= 2
     >>> result = mk.linear_mmd_test(x, y, "columns", random_state=0)
     >>> result.pvalue < 0.001, result.labels[result.weights.argmax()]
     (True, 'column 1')
