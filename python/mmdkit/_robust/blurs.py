@@ -19,7 +19,7 @@ _MIXING = {
     "InverseMultiquadric": (0.5, 0.5, -1),
 }
 _NOISE_NODES = 8
-_POOLED_NODES = 24
+_POOLED_NODES = 8
 
 
 def is_gaussian(terms: list[Term]) -> bool:
@@ -91,7 +91,7 @@ def line_noise(terms: list[Term], rows: Rows, pool: Rows | None) -> tuple[Floats
         weights, scales = _compress(np.outer(shares, weights), np.outer(variances, scales), cushion)
         sums = _compress(np.outer(weights, weights), np.add.outer(scales, scales), cushion)
         return _widen(blurs, weights, scales), _widen(blurs, *sums), one, one, one
-    pair_weights, _, pair_scales = law_mixture(law, _NOISE_NODES, summed=True)
+    pair_weights, _, pair_scales = law_mixture(law, _NOISE_NODES, difference=True)
     errors = rows.noise.bars.sds[:, 0]
     twice = _widen(blurs, pair_weights, pair_scales)
     return _widen(blurs, weights, scales), twice, errors, *_levels(errors, cushion / 2)

@@ -10,11 +10,17 @@ from .._fit.base import Fitted
 from .._fit.control import Control
 from .._fit.estimates import Estimates, Report
 from .._fit.problem import Objective, Problem, profile
+from .._fit.robust import median
 from .._fit.rows import Rows
 from .._fit.solvers import Solution, solve_exact, solve_sgd
 from .._fit.source import Source
+from .._input import ErrorBars
 from .._typing import Floats
 from ..kernels import Gaussian, Kernel, Sum
+from ..noise._laws import Gaussian as GaussianLaw
+from ..noise._measurement import Noise
+
+Builder = Callable[[Rows], Objective]
 
 PILOT_ROWS = 4000  # behind starts and default kernels
 # The kernel and the quadrature are set at a pilot fit. If the solution is further from it than
@@ -66,13 +72,14 @@ def use_exact(obstacle: str | None, source: Source, solver: str) -> bool:
 
 
 def make_problem(
-    source: Source, build: Callable[[Rows], Objective], start: Floats, **fields: Any
+    source: Source, build: Builder, start: Floats, surrogate: Builder | None = None, **fields: Any
 ) -> Problem:
-    """For parameters that are already scaled to their units."""
-    on_sample = build(source.sample)
+    """For parameters that are already scaled to their units. An exact `surrogate` gives the
+    curvature and the standard errors of a simulated objective."""
+    on_sample = (surrogate or build)(source.sample)
     whole = source.objective(lambda rows: (build(rows), float(rows.weights.sum())))
-    units = np.ones_like(start)
-    return Problem(whole or on_sample, on_sample, source.sample, start, units, **fields)
+    whole = whole or (build(source.sample) if surrogate else on_sample)
+    return Problem(whole, on_sample, source.sample, start, np.ones_like(start), **fields)
 
 
 def solve(problem: Problem, report: Report, exact: bool, control: Control) -> Solution:
@@ -92,6 +99,17 @@ def without_zero_noise(source: Source) -> Source:
 
 def varied_noise(rows: Rows) -> bool:
     return rows.noise is not None and len(rows.noise.bars.values) > 1
+
+
+def as_gaussian(rows: Rows) -> Rows:
+    """Rows whose noise is Gaussian with about the same centre and size, for rough fits."""
+    noise = rows.noise
+    if noise is None or noise.gaussian:
+        return rows
+    centres = [0.0 if law._standardised else median(law._sorted_draws()) for law in noise.laws]
+    sds = noise.bars.sds
+    normal = Noise((GaussianLaw(),) * len(centres), ErrorBars(sds * noise.sizes))
+    return replace(rows, values=rows.values - sds * centres, noise=normal)
 
 
 def noise_sds(rows: Rows) -> Floats:

@@ -28,6 +28,7 @@ from .common import (
     PILOT_ROWS,
     Outcome,
     Settings,
+    as_gaussian,
     make_problem,
     noise_sds,
     solve,
@@ -167,7 +168,7 @@ def fit_multivariate(model: Joint, source: Source, settings: Settings, control: 
         )
     point, noise = isinstance(model, Dirac), noise_sds(some) ** 2
     grids = np.zeros(d) if point else np.array([grid_step(column) for column in some.values.T])
-    mean, seen = robust_scatter(some.values, (0.4 * grids) ** 2 + 0.01 * noise)
+    mean, seen = robust_scatter(as_gaussian(some).values, (0.4 * grids) ** 2 + 0.01 * noise)
     if known_mean is not None:
         seen = seen + np.outer(mean - known_mean, mean - known_mean)
     if known_cov is not None and not point:
@@ -184,7 +185,9 @@ def fit_multivariate(model: Joint, source: Source, settings: Settings, control: 
         view = replace(view, plan=replace(view.plan, pairing=pairing))
         exact = use_exact(view.plan.obstacle(), source, control.solver)
         build = partial(view.objective, seed=None if exact else settings.seed)
-        problem = make_problem(source, build, view.theta[view.free], sds=view.sds)
+        alone = exact or not view.plan.has_surrogate()
+        surrogate = None if alone else partial(view.objective, seed=None)
+        problem = make_problem(source, build, view.theta[view.free], surrogate, sds=view.sds)
         report, kernel = view.report(noise), view.plan.kernel.public
         solution = solve(problem, report, exact, control)
         moved = np.abs(np.abs(solution.theta) - np.abs(problem.start))

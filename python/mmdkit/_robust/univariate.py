@@ -13,13 +13,10 @@ from .._fit.rows import Rows
 from .._fit.solvers import approach
 from .._fit.source import Source
 from .._fit.trend import Latents, Trend, find_trends
-from .._input import ErrorBars
 from .._typing import Floats
 from ..kernels import Kernel
 from ..models._base import Params
 from ..models._univariate import Univariate
-from ..noise._laws import Gaussian
-from ..noise._measurement import Noise
 from .blurs import is_gaussian
 from .common import (
     NEAR,
@@ -27,6 +24,7 @@ from .common import (
     PILOT_ROWS,
     Outcome,
     Settings,
+    as_gaussian,
     gaussian_ladder,
     make_problem,
     noise_sds,
@@ -40,7 +38,7 @@ from .law_view import FAR, LawView, step_inside
 
 def _start_values(model: Univariate, some: Rows) -> Floats:
     """Sorted values in the support that are spread about as the true values are."""
-    x = np.clip(some.values[:, 0], -FAR, FAR)
+    x = np.clip(as_gaussian(some).values[:, 0], -FAR, FAR)
     if some.noise is not None:
         centre, spread = centre_and_scale(x[:, None])
         x = centre + (x - centre) * np.sqrt(max(1 - (noise_sds(some)[0] / spread[0]) ** 2, 0.1))
@@ -72,9 +70,7 @@ def _default_kernel(
 
 def _quick_fit(view: LawView, control: Control) -> tuple[Params, float]:
     """The estimates and the loss on the view's sample, with any noise law taken as Gaussian."""
-    some = view.some
-    if view.obstacle() and some.noise is not None:
-        some = replace(some, noise=_as_gaussian(some))
+    some = as_gaussian(view.some)
     view = replace(view, some=some, pairing=Pairing())
     objective, theta = view.exact_objective(some), view.start
     problem = Problem(objective, objective, some, theta, np.ones_like(theta), view.sds)
@@ -82,11 +78,6 @@ def _quick_fit(view: LawView, control: Control) -> tuple[Params, float]:
         theta = approach(problem, Control("exact", control.inlier_fraction, 100))
     loss = profile(objective.evaluate(theta), control.inlier_fraction)[0]
     return _as_pilot(view, view.report().describe(problem, theta)), loss
-
-
-def _as_gaussian(rows: Rows) -> Noise:
-    assert rows.noise is not None
-    return Noise((Gaussian(),), ErrorBars(rows.noise.bars.sds * rows.noise.sizes))
 
 
 def _as_pilot(view: LawView, params: Params) -> Params:
@@ -101,7 +92,8 @@ def _trends(view: LawView, control: Control) -> list[Trend]:
     some = view.some.evenly_weighted(2000)
     view = replace(view, pilot=_quick_fit(replace(view, some=some), control)[0])
     weights, means, variances = view.nodes[:, 0]
-    x, errors = view.place(some.values), _as_gaussian(some).bars.sds
+    assert some.noise is not None
+    x, errors = view.place(as_gaussian(some).values), some.noise.bars.sds * some.noise.sizes
     totals = variances + errors**2 + (0.05 * view.model._spread(view.pilot)) ** 2
     squares = (x - means) ** 2 / totals
     posterior = weights * np.exp(-squares / 2) / np.sqrt(totals)
@@ -114,8 +106,8 @@ def _trends(view: LawView, control: Control) -> list[Trend]:
     mean = (posterior * centres).sum(axis=1, keepdims=True)
     spread = (posterior * ((centres - mean) ** 2 + variances * (1 - gains))).sum(axis=1)
     size = min(some.size, len(some)) * inliers.mean()
-    latents = Latents(mean, spread[:, None], np.empty((len(mean), 0)), np.empty((1, 0)), size)
-    assert some.noise is not None
+    covariates, effects = np.empty((len(mean), 0)), np.empty((1, 0))
+    latents = Latents(mean, spread[:, None], covariates, effects, size, x[inliers])
     return find_trends(latents, some.noise.bars.sds[inliers])
 
 
@@ -162,7 +154,9 @@ def fit_univariate(
         view = replace(view, pilot=pilot, kernel=kernel, space=space)
         draw = partial(view.simulated_objective, seed=settings.seed)
         build = view.exact_objective if exact else draw
-        problem, report = make_problem(source, build, view.start, sds=view.sds), view.report()
+        surrogate = None if exact or view.obstacle() else view.exact_objective
+        problem = make_problem(source, build, view.start, surrogate, sds=view.sds)
+        report = view.report()
         solution = solve(problem, report, exact, control)
         moved = np.abs(np.abs(solution.theta) - view.start)
         if control.remaining <= 0 or (moved < NEAR).all():

@@ -69,7 +69,7 @@ class Univariate(Model):
         """Rough estimates from sorted values without outliers, given the fixed parameters."""
 
     def _start(self, x: Floats) -> Params:
-        """From sorted values in the support. It grows from their middle, to stop short of outliers."""
+        """From sorted values in the support. It grows from the middle, short of outliers."""
         low, high = x[len(x) // 5] - self._discrete, x[-1 - len(x) // 5] + self._discrete
         kept = slice(np.searchsorted(x, low), np.searchsorted(x, high, "right"))
         for _ in range(8):
