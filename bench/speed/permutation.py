@@ -1,6 +1,7 @@
 """The one-kernel permutation test, beside NumPy, hyppo and eummd."""
 
 import warnings
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,13 @@ from ..harness import SKIPPED, peer, print_table, timed
 from ._gram_peers import gram_matrix, samples
 
 PERMUTATIONS = 999
-FEW = 3  # for peers that would take minutes; their time is scaled up
+FEW = 3
+
+
+def extrapolated(test: Callable[[int], Any]) -> tuple[float, Any]:
+    """For peers that would take minutes: the line through the times of 1 and FEW permutations."""
+    (one, _), (few, answer) = timed(lambda: test(1), 0), timed(lambda: test(FEW), 0)
+    return one + (few - one) * (PERMUTATIONS - 1) / (FEW - 1), answer
 
 
 def numpy_statistics(x: Floats, y: Floats, bandwidth: float) -> Floats:
@@ -30,29 +37,31 @@ def numpy_statistics(x: Floats, y: Floats, bandwidth: float) -> Floats:
 def tiled_rows(n: int, budget: float) -> list[list[Any]]:
     x, y = samples(n, 10)
     ours, result = timed(lambda: mk.mmd_test(x, y, mk.kernels.Gaussian(), random_state=0), budget)
-    gamma, scale = 0.5 / result.kernel.bandwidth**2, (PERMUTATIONS + 1) / (FEW + 1)
+    gamma = 0.5 / result.kernel.bandwidth**2
     seconds, statistics = timed(lambda: numpy_statistics(x, y, result.kernel.bandwidth), budget)
     np.testing.assert_allclose(statistics[0], result.statistic, rtol=1e-9)
     np.testing.assert_allclose(statistics[1:].std(), result.null_distribution.std(), rtol=0.2)
     times = {
         "mmdkit, one kernel": ours,
         "NumPy": seconds,
-        "hyppo (scaled)": None,
-        "eummd (scaled)": None,
+        "hyppo (extrapolated)": None,
+        "eummd (extrapolated)": None,
     }
 
     if hyppo := peer("hyppo.ksample"):
-        test = partial(hyppo.MMD(gamma=gamma).test, reps=FEW, auto=False)
+        test = partial(hyppo.MMD(gamma=gamma).test, auto=False)
         with warnings.catch_warnings(action="ignore"):  # of so few permutations
-            test(x[:30], y[:30])  # compiles
-            seconds, answer = timed(lambda: test(x, y), 0)
+            test(x[:30], y[:30], reps=1)  # compiles
+            seconds, answer = extrapolated(lambda count: test(x, y, reps=count))
         # Its statistic is a normalised one, so only the verdict can be compared.
         np.testing.assert_equal([answer.pvalue, result.pvalue], [1 / (FEW + 1), 0.001])
-        times["hyppo (scaled)"] = seconds * scale
+        times["hyppo (extrapolated)"] = seconds
     if eummd := peer("eummd"):
-        seconds, answer = timed(lambda: eummd.mmd(x, y, gamma, kernel="Gaussian", numperm=FEW), 0)
+        seconds, answer = extrapolated(
+            lambda count: eummd.mmd(x, y, gamma, kernel="Gaussian", numperm=count)
+        )
         np.testing.assert_allclose(answer["stat"], result.statistic, rtol=1e-7)
-        times["eummd (scaled)"] = seconds * scale
+        times["eummd (extrapolated)"] = seconds
     seconds, default = timed(lambda: mk.mmd_test(x, y, random_state=0), budget)
     times[f"mmdkit, default ({len(default.kernels)} kernels)"] = seconds
     return [[name, t, t / ours] if t else [name, SKIPPED, ""] for name, t in times.items()]
