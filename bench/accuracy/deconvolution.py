@@ -67,11 +67,20 @@ def run(quick: bool) -> None:
     repeats = 20 if quick else 200
     rows = []
     for name, case in CASES.items():
-        ours, chosen, theirs, three, covered = np.mean(repeat(partial(_mix_trial, *case), repeats), 0)
+        ours, chosen, theirs, three, covered = np.mean(
+            repeat(partial(_mix_trial, *case), repeats), 0
+        )
         ratios = [SKIPPED] * 2 if np.isnan(theirs) else [ours / theirs, chosen / theirs]
         rows.append([name, ours, *ratios, f"{three:.1%}", f"{covered:.1%}"])
     print(f"Three components, n = 2,000, {repeats} repeats; XD is extreme deconvolution.\n")
-    header = ["noise", "mean ISE", "over XD's", 'the same, "auto"', '"auto" picks 3', "means covered"]
+    header = [
+        "noise",
+        "mean ISE",
+        "over XD's",
+        'the same, "auto"',
+        '"auto" picks 3',
+        "means covered",
+    ]
     print_table(header, rows)
 
     three, means, covariances, covered = np.mean(repeat(_five_dimensions, repeats), axis=0)

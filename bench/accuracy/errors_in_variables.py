@@ -26,12 +26,20 @@ def _trial(variant: str, n: int, solver: str, seed: int) -> Any:
 
 def _baselines(variant: str, seed: int) -> list[float]:
     data = line(seed, variant)
-    return [least_squares_slope(data) - 2, np.nan if variant == "dummy" else likelihood_slope(data) - 2]
+    return [
+        least_squares_slope(data) - 2,
+        np.nan if variant == "dummy" else likelihood_slope(data) - 2,
+    ]
 
 
 def _scores(variant: str, n: int, solver: str, repeats: int) -> tuple[Any, list[str]]:
-    errors, covered, converged = np.moveaxis(repeat(partial(_trial, variant, n, solver), repeats), 1, 0)
-    return errors, [", ".join(f"{100 * c:.1f}" for c in covered.mean(axis=0)), f"{converged.mean():.1%}"]
+    errors, covered, converged = np.moveaxis(
+        repeat(partial(_trial, variant, n, solver), repeats), 1, 0
+    )
+    return errors, [
+        ", ".join(f"{100 * c:.1f}" for c in covered.mean(axis=0)),
+        f"{converged.mean():.1%}",
+    ]
 
 
 def _row(variant: str, solver: str, repeats: int) -> list[Any]:
@@ -45,7 +53,9 @@ def _row(variant: str, solver: str, repeats: int) -> list[Any]:
 
 def run(quick: bool) -> None:
     repeats = 50 if quick else 1000
-    print(f"n = 1,000, {repeats} repeats. Lists run over the intercept, coefficients and scatter.\n")
+    print(
+        f"n = 1,000, {repeats} repeats. Lists run over the intercept, coefficients and scatter.\n"
+    )
     cases = [*((variant, "auto") for variant in LINES), ("plain", "sgd")]
     print_table(
         ["set-up", "slope RMSE", "least squares", "likelihood", "bias", "95% cover", "converged"],

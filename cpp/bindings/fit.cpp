@@ -44,16 +44,16 @@ std::vector<Index> to_indices(const IndexArray& array) {
   return {array.data(), array.data() + array.size()};
 }
 
-using TrendFields = std::tuple<Index, Array, Array, Array, double, double, Array>;
+using TrendFields = std::tuple<Index, Array, Array, Array, Array, Array>;
 
 fit::NoisyDraws make_noisy_draws(const std::shared_ptr<noise::Sampler>& sampler, const Array& map,
                                  const IndexArray& pool, const std::vector<TrendFields>& fields) {
   require(sampler != nullptr, "sampler is None");
   std::vector<fit::Trend> trends;
   trends.reserve(fields.size());
-  for (const auto& [column, source, offsets, residuals, low, step, factors] : fields) {
-    trends.push_back({column, to_vector(source), to_vector(offsets), to_vector(residuals), low,
-                      step, to_vector(factors)});
+  for (const auto& [column, source, offsets, residuals, knots, factors] : fields) {
+    trends.push_back({column, to_vector(source), to_vector(offsets), to_vector(residuals),
+                      to_vector(knots), to_vector(factors)});
   }
   return {sampler, to_vector(map), to_indices(pool), std::move(trends)};
 }

@@ -25,7 +25,8 @@ void NoisyDraws::check(Index n_rows, Index dim) const {
   for (const Trend& trend : trends_) {
     valid = valid && trend.column >= 0 && trend.column < dim && std::ssize(trend.source) == dim &&
             std::ssize(trend.offsets) == n_rows && !trend.residuals.empty() &&
-            trend.residuals.size() == trends_[0].residuals.size() && trend.factors.size() > 1;
+            trend.residuals.size() == trends_[0].residuals.size() && trend.knots.size() > 1 &&
+            trend.factors.size() == trend.knots.size();
   }
   if (!valid) throw std::invalid_argument("the noise does not match the data");
 }
@@ -38,19 +39,20 @@ void NoisyDraws::apply_trend(Index index, Index run, const models::Batch& batch,
                              Workspace& work) const {
   const Trend& trend = trends_[index];
   const Index size = batch.copies * batch.count;
-  const auto last = static_cast<double>(trend.factors.size() - 1);
+  const std::vector<double>& knots = trend.knots;
   for (Index i = 0; i < size; ++i) {
     double value = -trend.offsets[batch.rows[i % batch.count]];
     for (Index j = 0; j < sampler_->dim(); ++j)
       value += trend.source[j] * batch.values[j * size + i];
-    const double position = (value - trend.low) / trend.step;
-    const double inside = position > 0 ? std::min(position, last) : 0;
-    const auto knot = static_cast<Index>(std::min(inside, last - 1));
-    const double rise = trend.factors[knot + 1] - trend.factors[knot];
+    const double inside = std::min(std::max(value, knots.front()), knots.back());
+    const Index knot =
+        std::upper_bound(knots.begin() + 1, knots.end() - 1, inside) - knots.begin() - 1;
+    const double slope =
+        (trend.factors[knot + 1] - trend.factors[knot]) / (knots[knot + 1] - knots[knot]);
     double& error = work.errors[trend.column * size + i];
     error *= trend.residuals[work.picks[i / (run * batch.count) * batch.count + i % batch.count]];
-    work.slopes[index * size + i] = position == inside ? error * rise / trend.step : 0;
-    error *= trend.factors[knot] + (inside - knot) * rise;
+    work.slopes[index * size + i] = value == inside ? error * slope : 0;
+    error *= trend.factors[knot] + (inside - knots[knot]) * slope;
   }
 }
 

@@ -16,8 +16,7 @@ struct Trend {
   std::vector<double> source;     // (dim)
   std::vector<double> offsets;    // (rows)
   std::vector<double> residuals;  // as many for every trend
-  double low;                     // the first knot
-  double step;                    // between knots
+  std::vector<double> knots;      // increasing
   std::vector<double> factors;    // at the knots; constant beyond them
 };
 

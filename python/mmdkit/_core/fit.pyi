@@ -16,7 +16,7 @@ class NoisyDraws:
         sampler: Sampler,
         map: Floats,
         pool: Ints,
-        trends: Sequence[tuple[int, Floats, Floats, Floats, float, float, Floats]],
+        trends: Sequence[tuple[int, Floats, Floats, Floats, Floats, Floats]],
         /,
     ) -> None: ...
 

@@ -61,9 +61,8 @@ class Pairing:
         for trend in self.trends:
             source = np.linalg.inv(to_model)[trend.source]
             offsets = np.zeros(n) if effects is None else rows.covariates @ (source @ effects)
-            low, step = trend.grid[0], trend.grid[1] - trend.grid[0]
             fields.append(
-                (trend.column, source, offsets, trend.residuals, low, step, trend.factors)
+                (trend.column, source, offsets, trend.residuals, trend.grid, trend.factors)
             )
         pool = rows.spread(10 * n) if self.pooled else np.empty(0, dtype=np.intp)
         return _core.fit.NoisyDraws(rows.noise.native(), to_model, pool, fields)

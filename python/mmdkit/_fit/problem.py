@@ -38,6 +38,9 @@ class Problem:
     information: Floats | None = None  # one row's Fisher information, roughly; it speeds the solve
     emphasis: Floats | None = None  # (len(sample),): a factor that the objective puts on weights
 
+    # Multiplies the solvers' tolerance, for parameters that are not reported.
+    slack: Floats | float = 1.0
+
     def squared(self, theta: Floats) -> Floats:
         """θ with variances in place of standard deviations."""
         phi = theta.copy()

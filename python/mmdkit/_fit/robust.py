@@ -39,7 +39,7 @@ def grid_step(values: Floats) -> float:
     gaps = np.diff(np.sort(values))
     edges = np.flatnonzero(gaps)
     runs = np.diff(edges, prepend=-1, append=len(gaps))
-    if len(edges) > 0.7 * len(values) or runs.max() > 0.8 * len(values):
+    if len(edges) > 0.7 * len(values) or runs.max() > 0.9 * len(values):
         return 0.0
     multiples = gaps[edges] / gaps[edges].min()
     on_grid = np.mean(np.abs(multiples - np.round(multiples)) < 0.01) > 0.9
@@ -71,12 +71,15 @@ def whiten(X: Floats, weights: Floats | None = None) -> Design:
         return Design(np.zeros(0), np.zeros((0, 0)), np.zeros(0, dtype=bool))
     shares = leverage_weights(X) * (1 if weights is None else weights)
     shares /= shares.sum()
-    centre = X[0] + shares @ (X - X[0])
-    scaled = (X - centre) * np.sqrt(shares)[:, None]
+    middle, spread = centre_and_scale(X)
+    standard = np.clip((X - middle) / spread, -1e100, 1e100)
+    mean = shares @ standard
+    centre, scaled = middle + spread * mean, (standard - mean) * np.sqrt(shares)[:, None]
     scale = np.linalg.norm(scaled, axis=0)
-    varies = scale > 1e-15 * np.abs(centre)
+    varies = scale * spread > 1e-15 * np.abs(centre)
     inverse = np.divide(1, scale, out=np.zeros_like(scale), where=varies)
     _, singular, directions = np.linalg.svd(scaled * inverse, full_matrices=False)
+    inverse /= spread
     # Columns that are collinear but for the rounding of their own values count as collinear.
     kept = singular > max(1e-9, 1e-15 * np.max(np.abs(centre) * inverse))
     directions = directions[kept]

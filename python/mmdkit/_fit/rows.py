@@ -51,6 +51,12 @@ class Rows:
             self.unit_weights[rows],
         )
 
+    def recentred(self) -> "Rows":
+        """Less the middle of the noise, for heuristics that take errors to be centred."""
+        return (
+            self if self.noise is None else replace(self, values=self.values - self.noise.offsets)
+        )
+
     def select(self, columns: Ints) -> "Rows":
         return replace(
             self, values=self.values[:, columns], noise=self.noise and self.noise.select(columns)
@@ -77,7 +83,7 @@ class Rows:
     def spread(self, count: int) -> Ints:
         """At most `count` row numbers, repeated so that they all have the same weight."""
         n = len(self)
-        if (self.weights == self.weights[0]).all():
+        if (self.weights == self.weights[0]).all() and (n >= count or self.size < n + 0.5):
             return np.arange(n) if n <= count else sample_positions(n, count)
         whole = (self.unit_weights == 1).all()
         count = min(count, round(self.size) if whole else 4 * n)

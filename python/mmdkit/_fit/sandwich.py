@@ -117,5 +117,5 @@ def sandwich(problem: Problem, theta: Floats, inlier_fraction: float | None) -> 
         flat,
         stretch,
         _inverse_root(hessian, problem.units, 1e-4 if how.central else _FLAT)[0],
-        np.maximum(stderr / stretch, 0.02 * problem.units / np.sqrt(sample.size)),
+        problem.slack * np.maximum(stderr / stretch, 0.02 * problem.units / np.sqrt(sample.size)),
     )

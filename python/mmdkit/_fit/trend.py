@@ -9,13 +9,13 @@ residual of a random row.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 from .._typing import Floats
 
 _FALSE_ALARMS = 0.002  # the chance of finding a trend in data that have none
 _MEASURED_MARGIN = 6.0  # in deviance
-_KNOTS = 65
+_KNOTS = 49
 # Three points and weights that share a normal law's first five moments.
 _POINTS = np.array([-(3**0.5), 0, 3**0.5])
 _POINT_WEIGHTS = np.array([1, 4, 1]) / 6
@@ -39,7 +39,7 @@ class Baseline:
 class Trend:
     column: int  # whose error bar it is
     source: int  # the column that it follows, less the effect of exact covariates
-    grid: Floats  # evenly spaced values of the source
+    grid: Floats  # increasing values of the source
     factors: Floats  # what multiplies the baseline there
     baseline: Baseline
     residuals: Floats  # those of the rows that it was estimated from
@@ -62,6 +62,7 @@ class Latents:
     effects: Floats  # (d, q)
     size: float  # the number of independent observations that they stand for
     measured: Floats | None = None  # (n, d), on the scale of `means`
+    prior: tuple[Floats, Floats] | None = None  # the mean and variance behind the posteriors
 
 
 def _hinges(values: Floats, knots: Floats) -> Floats:
@@ -79,22 +80,30 @@ def _unexplained(features: Floats, target: Floats) -> Floats:
 
 
 def _evidence(latents: Latents, log_sds: Floats) -> Floats:
-    """(columns, sources): a χ²(1) statistic for the stronger of a linear and a quadratic trend."""
+    """(columns, sources): a χ²(1) statistic for the stronger of a linear and a quadratic trend.
+
+    It is a score test. A row's scores for the latent mean and variance are its posterior moments
+    less the prior ones, and they are near zero in a noisy row. So each row counts by the square
+    of its score, both in the statistic's variance and in what exact covariates explain.
+    """
     n, d = latents.means.shape
-    centred = latents.means - latents.means.mean(axis=0)
-    table = np.hstack([log_sds, centred, centred**2 + latents.variances])
-    table /= np.maximum(np.abs(table).max(axis=0), 1e-300)
-    table = _unexplained(np.column_stack([np.ones(n), latents.covariates]), table)
-    norms = np.linalg.norm(table, axis=0)
-    table *= np.divide(1, norms, out=np.zeros_like(norms), where=norms > 1e-7)
-    logs, features = table[:, :d], table[:, d:]
-    correlations = logs.T @ features
-    # Noisy rows have shrunken posteriors, so the variance is taken from the rows themselves.
-    variances = n * (logs**2).T @ features**2 - correlations**2
-    squares = correlations**2 / np.maximum(variances, 1e-12)
-    dof = max(latents.size - latents.covariates.shape[1] - 2, 0)
-    statistics = -dof * np.log1p(-np.minimum(np.minimum(squares, 4 * correlations**2), 1 - 1e-12))
-    return np.asarray(np.maximum(statistics[:, :d], statistics[:, d:] - 2))
+    prior_mean, prior_variance = latents.prior or (latents.means.mean(axis=0), None)
+    centred = latents.means - prior_mean
+    squares = centred**2 + latents.variances
+    scores = np.hstack(
+        [centred, squares - (squares.mean(axis=0) if prior_variance is None else prior_variance)]
+    )
+    scores /= np.maximum(np.abs(scores).max(axis=0), 1e-300)
+    design = np.column_stack([np.ones(n), latents.covariates])
+    weighted = design.T * (scores**2 + 1e-9).T[:, None, :]
+    grams = weighted @ design
+    grams += 1e-12 * grams[:, :1, :1] * np.eye(design.shape[1])
+    unexplained = log_sds - design @ np.linalg.solve(grams, weighted @ log_sds)
+    unexplained[np.abs(unexplained) < 1e-6] = 0
+    products = unexplained * scores.T[:, :, None]  # (2 d, n, columns)
+    ratios = products.mean(axis=1) ** 2 / np.maximum(products.var(axis=1), 1e-300)
+    statistics = max(latents.size - design.shape[1] - 1, 0) * ratios.T
+    return np.asarray(np.maximum(statistics[:, :d], statistics[:, d:] - 4))
 
 
 def _followed(latents: Latents, log_sds: Floats, source: int) -> tuple[Floats, Floats]:
@@ -109,7 +118,7 @@ def _followed(latents: Latents, log_sds: Floats, source: int) -> tuple[Floats, F
     measured = latents.measured[:, source]
     losses = []
     for values in (means, measured):
-        scaled = (values - values.mean()) / (values.std() or 1)
+        scaled = special.ndtri(stats.rankdata(values) / (len(values) + 1))  # any monotone curve
         features = np.column_stack([np.ones(len(values)), latents.covariates, scaled])
         losses.append(np.sum(_unexplained(features, log_sds) ** 2) + 1e-12)
     better = latents.size * np.log(losses[0] / losses[1]) > _MEASURED_MARGIN
@@ -119,14 +128,16 @@ def _followed(latents: Latents, log_sds: Floats, source: int) -> tuple[Floats, F
 def _estimate(latents: Latents, sds: Floats, log_sds: Floats, column: int, source: int) -> Trend:
     (means, variances), size = _followed(latents, log_sds, source), latents.size
     points = means[:, None] + np.sqrt(variances[:, None]) * _POINTS
-    grid = np.linspace(points.min(), points.max(), _KNOTS)
+    inner = np.quantile(means, special.ndtr(np.linspace(-3, 3, _KNOTS)))
+    grid = np.unique(np.r_[points.min(), inner, points.max()])
     unit = grid[-1] - grid[0]
     levels = latents.covariates @ latents.effects[source]
     level = latents.effects[source] / (np.ptp(levels) or 1)
 
     def fit(n_knots: int) -> tuple[float, Floats, Baseline]:
         """Piecewise-linear log error bars, with a knot at each of some quantiles."""
-        quantiles = np.arange(1, n_knots + 1) / (n_knots + 1)
+        # Evenly spaced in normal scores, since the tails are where a curve bends most.
+        quantiles = special.ndtr(np.linspace(-1, 1, n_knots + 2)[1:-1] * np.sqrt(np.log(size)))
         knots = np.r_[grid[0], np.quantile(means, quantiles)]
         level_knots = np.quantile(latents.covariates @ level, quantiles if level.any() else [])
         own = np.einsum("ipk,p->ik", _hinges(points, knots), _POINT_WEIGHTS) / unit
@@ -142,7 +153,8 @@ def _estimate(latents: Latents, sds: Floats, log_sds: Floats, column: int, sourc
         limits = (float(log_sds.min()), float(log_sds.max()))
         return criterion, curve - typical, Baseline(level, level_knots, base_coef, limits)
 
-    _, curve, baseline = min(map(fit, (0, 1, 2, 4)), key=lambda found: found[0])
+    sizes = [n_knots for n_knots in (0, 1, 3, 7, 15) if 20 * n_knots <= size]
+    _, curve, baseline = min(map(fit, sizes), key=lambda found: found[0])
     # Where noise hides the latent value, the regression overshoots. The curve cannot vary more
     # than the error bars themselves do.
     at_points = np.interp(points, grid, curve)
@@ -152,10 +164,14 @@ def _estimate(latents: Latents, sds: Floats, log_sds: Floats, column: int, sourc
     factors = np.exp(np.clip(curve, -np.ptp(log_sds), np.ptp(log_sds)))
     expected = np.sqrt(np.interp(points, grid, factors) ** 2 @ _POINT_WEIGHTS)
     expected *= baseline(latents.covariates)
-    # Residuals are drawn apart from the curve, and must still give the bars' mean variance.
+    # Residuals are drawn apart from the curve. Together they must give the spread of the bars'
+    # logarithms, and the bars' mean variance.
     clipped = np.exp(log_sds)
-    simulated = np.mean(expected**2) * np.mean((clipped / expected) ** 2)
-    residuals = sds / expected * np.sqrt(np.mean(clipped**2) / simulated)
+    power = np.sqrt(
+        np.clip((available - variance) / (np.var(log_sds - np.log(expected)) + 1e-12), 0, 1)
+    )
+    simulated = np.mean(expected**2) * np.mean((clipped / expected) ** (2 * power))
+    residuals = (sds / expected) ** power * np.sqrt(np.mean(clipped**2) / simulated)
     return Trend(column, source, grid, factors, baseline, residuals)
 
 

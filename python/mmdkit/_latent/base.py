@@ -75,7 +75,7 @@ class LatentEstimator(MinimumMMD):
         pairing, seed = check_pairing(self.noise_pairing), draw_seed(make_rng(self.random_state))
         settings = Settings(self._asked_components(), kernel, pairing, seed, report)
         some = search_rows(source.sample)
-        fit = fit_latent(source, some, starts(some), settings, control)
+        fit = fit_latent(source, some, starts(some.recentred()), settings, control)
         return fit, FittedLaw(fit.plan.frame, fit.latent), some
 
     @staticmethod

@@ -104,7 +104,12 @@ def find_latent_trends(rows: Rows, frame: Frame, latent: Latent, inliers: Floats
     effects = frame.shift + frame.inverse @ latent.shift
     measured = (rows.values - rows.covariates @ latent.shift.T) @ frame.inverse.T
     means = known.means @ frame.inverse.T
-    latents = Latents(means, known.variances, rows.covariates, effects, size, measured)
+    mean, covariance = open_minded.moments()
+    variances = np.einsum(
+        "ij,jk,ik->i", frame.inverse, covariance + np.diag(frame.floor), frame.inverse
+    )
+    prior = frame.inverse @ mean, variances
+    latents = Latents(means, known.variances, rows.covariates, effects, size, measured, prior)
     return find_trends(latents, rows.noise.bars.sds)
 
 
@@ -161,14 +166,20 @@ def _problem(plan: Plan, source: Source, rows: Rows, outliers: Floats, seed: int
 
     def build(part: Rows) -> tuple[Objective, float]:
         part = plan.prepare(part)[0]
-        objective = plan.exact_objective(part, size) if seed is None else plan.simulated_objective(part, seed)
+        objective = (
+            plan.exact_objective(part, size)
+            if seed is None
+            else plan.simulated_objective(part, seed)
+        )
         return objective, float(part.weights.sum())
 
     # SGD takes its curvature from the closed form where it can, which is free of simulation noise.
     sample, emphasis = plan.prepare(plan.sample)
     closed = seed is None or plan.has_surrogate()
     on_sample = plan.exact_objective(sample, size) if closed else build(plan.sample)[0]
-    whole = source.objective(build) or (build(plan.sample)[0] if closed and seed is not None else on_sample)
+    whole = source.objective(build) or (
+        build(plan.sample)[0] if closed and seed is not None else on_sample
+    )
     layout = plan.latent.layout
     start, units = layout.start(plan.latent, typical_noise(rows, plan.frame))
     information = None
@@ -176,7 +187,10 @@ def _problem(plan: Plan, source: Source, rows: Rows, outliers: Floats, seed: int
         inliers = plan.frame.apply(rows.take(np.flatnonzero(outliers <= max(0.5, outliers.min()))))
         native = Likelihood(inliers, plan.frame, ROUGH).native(layout)
         information = native.information(start, np.zeros(len(inliers)))
-    return Problem(whole, on_sample, plan.sample, start, units, layout.sds, information, emphasis)
+    slack = np.where(layout.response & (np.arange(layout.size) < layout.line_begin), 5.0, 1.0)
+    return Problem(
+        whole, on_sample, plan.sample, start, units, layout.sds, information, emphasis, slack
+    )
 
 
 def fit_latent(

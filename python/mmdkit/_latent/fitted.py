@@ -92,6 +92,8 @@ class FittedLaw:
         inside = self.frame.apply(rows)
         log_model = Likelihood(inside, self.frame, _SCORING).log_density(self.latent)
         values = inside.values
+        if rows.noise and np.any(rows.noise.offsets):
+            values = self.frame.apply(rows.recentred()).values
         if inside.covariates.size:
             values = values - inside.covariates @ self.latent.shift.T
         noise = (
@@ -127,10 +129,7 @@ class FittedLaw:
         latent, m = self.latent, self.latent.means.shape[1]
         if some.noise is None or m == 0:
             return np.zeros(m, dtype=bool)
-        gaps = latent.means - latent.weights @ latent.means
-        total = (
-            np.tensordot(latent.weights, latent.covariances, 1) + (gaps.T * latent.weights) @ gaps
-        )
+        total = latent.moments()[1][:m, :m]
         block = self.frame.map[:m, :m]
         if latent.line.size:  # a slope needs variance that the other covariates do not share
             signal = 1 / np.einsum(

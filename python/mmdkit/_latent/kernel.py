@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._fit.robust import median
 from .._fit.rows import Rows
 from .._typing import Floats, Ints
 from ..kernels import Gaussian, Kernel, Mapped, Sum
 from ..kernels._base import Term, check_kernel
 from .frame import Frame
-from .search import typical_noise
+
 from .state import Latent
 
 # Bandwidths, in sds of a noisy component. A wide kernel is efficient and a narrow one robust.
@@ -47,21 +48,22 @@ class FitKernel:
 def whitening(latent: Latent, rows: Rows, frame: Frame) -> Floats:
     """The lower triangular map after which a typical noisy component is about round.
 
-    A response becomes its residual from the line.
+    A response becomes its residual given the measured covariates.
     """
-    m = latent.means.shape[1]
-    noise = typical_noise(rows, frame)
-    covariances = latent.covariances + np.diag(noise[:m])
+    covariances = latent.joint()[1] + np.diag(frame.floor)
+    if rows.noise is not None:
+        bars = rows.noise.bars
+        root = frame.map * median(bars.sds) * rows.noise.sizes
+        correlation = np.eye(len(root))
+        if bars.correlated:
+            sds = np.maximum(bars.sds, 1e-150)
+            correlation = np.mean(bars.values / sds[:, :, None] / sds[:, None, :], axis=0)
+        covariances += root @ correlation @ root.T
     # Each component has its say in the shape whatever its size, and the size is a geometric mean.
     sds = np.sqrt(np.einsum("kjj->kj", covariances))
-    correlation = np.tensordot(latent.weights, covariances / sds[:, :, None] / sds[:, None, :], 1)
-    root = np.linalg.cholesky(correlation + 1e-12 * np.eye(m))
-    matrix = np.eye(len(noise))
-    matrix[:m, :m] = np.tril(np.linalg.inv(root)) / np.exp(latent.weights @ np.log(sds))
-    if latent.line.size:
-        matrix[m, :m] = -latent.line[1:-1]
-        matrix[m] /= np.sqrt(latent.line[-1] + typical_noise(rows, frame.then(matrix))[m])
-    return matrix
+    shape = np.tensordot(latent.weights, covariances / sds[:, :, None] / sds[:, None, :], 1)
+    root = np.linalg.cholesky(shape + 1e-12 * np.eye(len(shape)))
+    return np.asarray(np.tril(np.linalg.inv(root)) / np.exp(latent.weights @ np.log(sds)))
 
 
 def _width_classes(log_sds: Floats, weights: Floats) -> list[list[int]]:
@@ -98,17 +100,20 @@ def default_kernel(latent: Latent, noises: list[Floats], frame: Frame) -> FitKer
     `noises` holds, for each component, the error variances of its rows.
     """
     d, variances = len(frame.map), np.einsum("kjj->kj", latent.joint()[1]) + frame.floor
-    quantiles = np.array([np.sort(noise, axis=0)[[len(noise) // 2, len(noise) // 10]] for noise in noises])
+    quantiles = np.array(
+        [np.sort(noise, axis=0)[[len(noise) // 2, len(noise) // 10]] for noise in noises]
+    )
     typical, precise = np.log(variances + quantiles.swapaxes(0, 1)) / 2
     classes = _width_classes(typical, latent.weights)
     terms = []
     for members in classes:
         shares = latent.weights[members] + 1e-12
         sds = [np.exp(shares @ logs[members] / shares.sum()) for logs in (typical, precise)]
+        # No bandwidth is so narrow as to see the steps of rounded data.
         if latent.line.size:
             widths = [_COVARIATE_WIDTH * np.sqrt(d - 1)] * (d - 1) + [_RESIDUAL_WIDTH]
-            rungs = [(sds[0] * widths, 1.0)]
-        else:  # no narrower than the resolution, which would see the steps of rounded data
+            rungs = [(np.maximum(sds[0] * widths, 4 * np.sqrt(frame.floor)), 1.0)]
+        else:
             rungs = [(np.maximum(h, 1.5 * np.sqrt(frame.floor)), w) for h, w in _ladder(*sds)]
         terms += [Term("Gaussian", 1 / h, weight / len(classes)) for h, weight in rungs]
 

@@ -13,7 +13,7 @@ from .state import Latent, Layout, triangle
 
 # Gaussians that stand for a noise law, a column and in all.
 ROUGH = (5, 16)
-FINE = (256, 1024)
+FINE = (64, 576)
 _POSTERIOR_NUMBERS = 2**23
 
 

@@ -153,11 +153,11 @@ class DeconvolutionMixture(DensityMixin, LatentEstimator):  # type: ignore[misc]
         """
         read = partial(_read, self.noise)
         table, source = load(read, X=X, err=err, err_cov=err_cov, sample_weight=sample_weight)
+        count = self._asked_components() or 1
+        check_enough_rows(source.sample, 2 * count + 1, f"a mixture of {count} component(s)")
         given = err is not None or err_cov is not None
         if not given:
             refuse_error_bars_as_y(table, y)
-        count = self._asked_components() or 1
-        check_enough_rows(source.sample, 2 * count + 1, f"a mixture of {count} component(s)")
 
         def solve(control: Control) -> Fitted:
             kernel = self._user_kernel(source, table.columns, np.arange(table.d))

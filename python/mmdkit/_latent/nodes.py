@@ -60,7 +60,9 @@ class Nodes:
         )
 
 
-def law_nodes(noise: Noise | None, d: int, most: int, budget: int, difference: bool = False) -> Nodes:
+def law_nodes(
+    noise: Noise | None, d: int, most: int, budget: int, difference: bool = False
+) -> Nodes:
     """The noise law's own nodes: at most `most` a column and `budget` in all."""
     if noise is None:
         weights, means, variances = np.ones(1), np.zeros((1, d)), np.ones((1, d))
@@ -87,11 +89,14 @@ def representatives(
     shares = weights / weights.sum()
     features -= shares @ features
     variances, axes = np.linalg.eigh((features.T * shares) @ features)
+    curved = np.count_nonzero(variances > 1e-3)
+    if curved == 0:
+        return np.ones(1), np.tensordot(shares, matrices, 1)[None]
     varies = variances > 1e-10
     scores = (features @ axes[:, varies] / np.sqrt(variances[varies]))[:, ::-1]
 
     # All first moments, and as many higher ones as fit, of the leading principal components.
-    leading = range(min(scores.shape[1], 3))
+    leading = range(min(curved, 3))
     powers = [(k,) for k in range(scores.shape[1])]
     for degree in range(2, 8):
         higher = list(itertools.combinations_with_replacement(leading, degree))
@@ -126,12 +131,12 @@ def _sites(
         direction = covariance @ inverse[source]
         direction /= np.sqrt(max(direction @ inverse[source], 1e-300))
         change = np.ptp(np.log(factors(np.outer([-1, 0, 1], direction))), axis=0).max()
-        if change < 0.02:
+        reach = direction**2 @ (1 / narrowest)
+        if change * np.sqrt(min(reach, 1)) < 0.02:  # about the skew that the trend causes
             continue
         covariance = covariance - np.outer(direction, direction)
         # The points take their variance out of the component's. They may take all of it only
         # where the kernel is wide enough to keep what is left positive during a solve.
-        reach = direction**2 @ (1 / narrowest)
         share = min(1, 0.5 + 0.5 / reach)
         scores, rule = hermegauss(int(min(3.5 + 3 * np.sqrt(reach) * min(2 * change, 1), 12)))
         weights = np.outer(weights, rule / rule.sum()).ravel()

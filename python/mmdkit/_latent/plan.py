@@ -66,7 +66,9 @@ class Plan:
         if noise is None or self.pairing.name != "paired":
             return self.obstacle() is None and len(self._nodes) <= 200
         columns = len(mixed_columns(noise))
-        return self.kernel.gaussian and (columns <= 2 or (noise.bars.correlated and not self.obstacle()))
+        return self.kernel.gaussian and (
+            columns <= 2 or (noise.bars.correlated and not self.obstacle())
+        )
 
     def exact_is_faster(self, n: int) -> bool:
         """Compares rough counts of nanoseconds."""
@@ -79,7 +81,7 @@ class Plan:
         each = len(self.kernel.terms) * (2 + 0.3 * d**3)
         exact = each * ((20 + p) * (n * bumps + self_rows * pairs) + min(n, 20_000) * pairs)
         if not self.integrable:
-            return exact < 10 * d * (30_000 * max(n, 1000) + 400_000 * p)
+            return exact < 3e5 * d * count**2 * max(n, 1000)
         draws = 200 * n + p * max(_NOISE_DRAWS, 2 * n)
         return exact < draws * (each * count * (count + 3) / 2 + 20 * d)
 
@@ -91,9 +93,7 @@ class Plan:
     def _law_nodes(self, difference: bool = False) -> Nodes:
         noise = self.sample.noise
         mixed = [] if noise is None else mixed_columns(noise)
-        if noise is not None and not all(is_scale_mixture(noise.laws[j]) for j in mixed):
-            most, budget = 16, 100
-        elif self.pairing.name == "paired":
+        if self.pairing.name == "paired":
             most, budget = 8, max(36, 3 ** len(mixed))
         else:
             most, budget = 6, max(16, 3 ** len(mixed))
@@ -124,7 +124,8 @@ class Plan:
         return _core.fit.MixtureObjective(
             self.latent.layout.native(rows.covariates),
             blocks,
-            (None if biased else _merge_similar(covariances, rows.weights, self._cushion, size)) or blocks,
+            (None if biased else _merge_similar(covariances, rows.weights, self._cushion, size))
+            or blocks,
             self.kernel.variances,
             self.kernel.heights,
             self._nodes.native(),

@@ -4,6 +4,7 @@ The likelihood has the sharper eye for structure, at every scale at once. A broa
 outliers from pulling on components or earning their own. The MMD fit starts from the result.
 """
 
+import copy
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -46,9 +47,10 @@ class Search:
         self.size = min(rows.size, len(rows))
         self.likelihood = Likelihood(self.rows, frame, ROUGH)
         self.noise = typical_noise(rows, frame)
-        background = Background.around(self.rows.values, frame.floor)
+        self.values = frame.apply(rows.recentred()).values
+        background = Background.around(self.values, frame.floor)
         variances = frame.noise_variances(rows.noise) if rows.noise else 0.0
-        self.log_rungs = background.log_densities(self.rows.values, variances)
+        self.log_rungs = background.log_densities(self.values, variances)
         self._rungs = np.exp(np.clip(self.log_rungs, -600, 600))
         self._most = _BACKGROUND_SHARE if robust else 1e-6
 
@@ -94,6 +96,27 @@ class Search:
             starts, shares = [best.latent], best.blend.shares
         return self.refine(starts[0], shares)
 
+    def shrink(self, parent: Candidate) -> Candidate:
+        """With the two components merged that lose least by it (Runnalls 2007)."""
+        latent = parent.latent
+        a, b = np.triu_indices(len(latent.weights), 1)
+        weights = latent.weights[a] + latent.weights[b]
+        share, gaps = (latent.weights[b] / weights)[:, None], latent.means[b] - latent.means[a]
+        spreads = share[:, None] * (latent.covariances[b] - latent.covariances[a])
+        spreads += (
+            latent.covariances[a] + (share * gaps)[:, :, None] * ((1 - share) * gaps)[:, None]
+        )
+        noise = np.diag(self.noise[: gaps.shape[1]])
+        own = latent.weights * np.linalg.slogdet(latent.covariances + noise)[1]
+        pair = np.argmin(weights * np.linalg.slogdet(spreads + noise)[1] - own[a] - own[b])
+        merged = copy.deepcopy(latent)
+        k = a[pair]
+        merged.weights[k], merged.covariances[k] = weights[pair], spreads[pair]
+        merged.means[k] += share[pair] * gaps[pair]
+        return self.refine(
+            merged.take(np.delete(np.arange(len(own)), b[pair])), parent.blend.shares
+        )
+
     def choose(self, first: Candidate) -> Candidate:
         """The mixture of the best size."""
         best = current = first
@@ -102,32 +125,38 @@ class Search:
             current = self.grow(current)
             if self.criterion(current) > self.criterion(best):
                 best = current
+        # Growth can reach the right shape only by way of one component too many.
+        while len(best.latent.weights) > 2:
+            smaller = self.shrink(best)
+            if self.criterion(smaller) < self.criterion(best):
+                break
+            best = smaller
         return best
 
     def of_size(self, first: Candidate, n_components: int) -> list[Candidate]:
-        """Mixtures of one size. A light component may have gone to a clump of outliers, so the
-        heavy part of a larger mixture is offered too."""
-        current = first
-        while len(current.latent.weights) < n_components:
-            current = self.grow(current)
-        found = [current]
-        for _ in range(_PATIENCE):
-            if np.sum(current.latent.weights >= 0.4 / n_components) >= n_components:
+        """Mixtures of one size. If a larger one is better, growth may have gone astray or spent
+        a component on a clump of outliers, so the larger one is also merged down, and cut down."""
+        grown = first
+        while len(grown.latent.weights) < n_components:
+            grown = self.grow(grown)
+        larger = grown
+        for _ in range(_PATIENCE if n_components > 1 else 0):
+            trial = self.grow(larger)
+            if self.criterion(trial) <= self.criterion(larger):
                 break
-            larger = self.grow(current)
-            if self.criterion(larger) <= self.criterion(current):
-                break
-            current = larger
-        if current is not found[0]:
-            heavy = np.argsort(-current.latent.weights)[:n_components]
-            found.append(replace(current, latent=current.latent.take(heavy)))
-        return found
+            larger = trial
+        if larger is grown:
+            return [grown]
+        merged, heavy = larger, np.argsort(-larger.latent.weights)[:n_components]
+        while len(merged.latent.weights) > n_components:
+            merged = self.shrink(merged)
+        return [grown, merged, replace(larger, latent=larger.latent.take(heavy))]
 
     def _enlargements(self, parent: Candidate) -> Iterator[Latent]:
         """Starts with one more component: the most promising splits, and one on ignored rows."""
         latent = parent.latent
         count, m = latent.means.shape
-        values = self.rows.values[:, :m] - self.rows.covariates @ latent.shift[:m].T
+        values = self.values[:, :m] - self.rows.covariates @ latent.shift[:m].T
         ignored = parent.blend.outlier_scores > 0.5
         labels = np.zeros(len(values), dtype=np.intp)
         if count > 1:
@@ -190,6 +219,10 @@ def _best_cut(values: Floats, noise: Floats) -> tuple[float, list[Floats]]:
     n = len(values)
     if n < 2 or not np.ptp(values, axis=0).any():
         return -np.inf, []
+    # The far tails of the noise must not be what is cut off.
+    ordered = np.sort(values, axis=0)
+    clipped = np.clip(values, ordered[n // 40], ordered[-1 - n // 40])
+    values = clipped if np.ptp(clipped, axis=0).any() else values
     centred = values - values.mean(axis=0)
     projections = _directions(centred, noise) @ centred.T
     ordered = np.sort(projections, axis=1)

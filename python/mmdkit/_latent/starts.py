@@ -66,7 +66,7 @@ def mixture_start(rows: Rows) -> tuple[Frame, Latent]:
 def _line_start(rows: Rows, exact: Design, slopes: Floats, weights: Floats) -> tuple[Frame, Latent]:
     """A frame in (x, residual) coordinates, for slopes on the noisy and then the exact covariates.
 
-    `weights` says how far to trust each row in regressing noisy covariates on exact ones.
+    `weights` says how far to trust each row's covariates.
     """
     m, u = rows.values.shape[1] - 1, exact(rows.covariates)
     origin, scales = centre_and_scale(rows.values)
@@ -90,30 +90,46 @@ def _line_start(rows: Rows, exact: Design, slopes: Floats, weights: Floats) -> t
     frame = Frame(origin, shear / spread[:, None], shift, exact.centre, exact.basis, resolution)
 
     z = frame.apply(rows).values[:, :m]
-    trusted = z * np.sqrt(weights * leverage_weights(z))[:, None]
-    covariance = trusted.T @ trusted / weights.sum() + 0.01 * np.eye(m)
+    mean = weights @ z / weights.sum()
+    trusted = (z - mean) * np.sqrt(weights / weights.sum())[:, None]
+    covariance = 0.8 * trusted.T @ trusted + 0.01 * np.eye(m)
     line = np.append(np.zeros(m + 1), 0.5)
-    return frame, Latent(np.ones(1), np.zeros((1, m)), 0.8 * covariance[None], line, 0 * shift)
+    return frame, Latent(np.ones(1), mean[None], covariance[None], line, 0 * shift)
 
 
 def regression_starts(rows: Rows, exact: Design) -> list[tuple[Frame, Latent]]:
-    """A high-breakdown start, and the least-squares one if it leads elsewhere.
+    """A high-breakdown start, and those least-squares starts that lead elsewhere.
 
-    Trimming can settle on one cluster of x, where noise hides the slope that joins the clusters.
+    Trimming can settle on one cluster of x, where noise hides the slope that joins the clusters;
+    all rows together show it. It can also be caught by a tight clump of outliers, which the rows
+    with ordinary covariates leave out.
     """
-    y = rows.values[:, -1]
+    table = np.hstack([rows.values, rows.covariates])
+    centre, scale = centre_and_scale(table)
+    rows = rows.take(
+        np.flatnonzero((np.abs(table - centre) / 1e30 < scale).all(axis=1))
+    )  # no overflow
+    y, n = rows.values[:, -1], len(rows)
     X = np.hstack([rows.values[:, :-1], rows.covariates])
     design = whiten(X) if rows.values.shape[1] > 1 else exact
     coef, residuals = trimmed_regression(X, y, design)
     spread = 1.4826 * median(np.abs(residuals))
-    trust = leverage_weights(X)
-    kept = np.abs(residuals) <= 3 * spread + 1e-9 * np.abs(y - median(y))
-    starts = [_line_start(rows, exact, design.basis @ coef[1:], trust * kept)]
+    trust, y = leverage_weights(X), y - median(y)
+    kept = np.abs(residuals) <= 3 * spread + 1e-9 * np.abs(y)
+    starts, tried = [_line_start(rows, exact, design.basis @ coef[1:], trust * kept)], [coef]
 
-    full = np.column_stack([np.ones(len(X)), design(X)])
-    if np.abs(full).max() < 1e50:
-        plain = least_squares(full, y - median(y), np.ones(len(X)))
-        gaps = full[:, 1:] @ (plain[1:] - coef[1:])
-        if np.mean(np.abs(gaps - median(gaps)) > spread + starts[0][0].resolution[-1]) > 0.1:
-            starts.append(_line_start(rows, exact, design.basis @ plain[1:], trust))
+    full = np.column_stack([np.ones(n), design(X)])
+    distances = ((full - median(full)) ** 2).sum(axis=1)
+    margin = spread + starts[0][0].resolution[-1]
+    for weights in (np.ones(n), 1.0 * (distances <= np.sort(distances)[3 * n // 5])):
+        if (
+            weights.sum() < 2 * len(coef)
+            or (weights * (distances + np.abs(y) / margin)).max() > 1e18
+        ):
+            continue
+        plain = least_squares(full, y, weights)
+        gaps = full[:, 1:] @ (plain - np.array(tried))[:, 1:].T
+        if (np.mean(np.abs(gaps - median(gaps)) > margin, axis=0) > 0.1).all():
+            starts.append(_line_start(rows, exact, design.basis @ plain[1:], weights))
+            tried.append(plain)
     return starts

@@ -46,6 +46,13 @@ class Latent:
         covariances[:, -1, -1] += self.line[-1]
         return means, covariances
 
+    def moments(self) -> tuple[Floats, Floats]:
+        """The mean and covariance of the whole law, with the response."""
+        means, covariances = self.joint()
+        gaps = means - self.weights @ means
+        within = np.tensordot(self.weights, covariances, 1)
+        return self.weights @ means, within + (gaps.T * self.weights) @ gaps
+
     def transformed(self, matrix: Floats) -> "Latent":
         """The law of `matrix` times the value, for a lower triangular matrix."""
         m = self.means.shape[1]
@@ -93,12 +100,12 @@ class Layout:
         return self.m * (self.m + 3) // 2
 
     @property
-    def _line_begin(self) -> int:
+    def line_begin(self) -> int:
         return self.n_components * (1 + self._component_size) - 1
 
     @property
     def size(self) -> int:
-        return self._line_begin + self.response * (self.m + 2) + self.d * self.q
+        return self.line_begin + self.response * (self.m + 2) + self.d * self.q
 
     @property
     def sds(self) -> Ints:
@@ -159,7 +166,7 @@ class Layout:
         batch, count, m = phi.shape[:-1], self.n_components, self.m
         odds = np.concatenate([np.zeros((*batch, 1)), phi[..., : count - 1]], axis=-1)
         weights = np.exp(odds - odds.max(axis=-1, keepdims=True))
-        components = phi[..., count - 1 : self._line_begin].reshape(
+        components = phi[..., count - 1 : self.line_begin].reshape(
             *batch, count, self._component_size
         )
         if m == 1:
@@ -175,7 +182,7 @@ class Layout:
             weights / weights.sum(axis=-1, keepdims=True),
             components[..., :m],
             covariances,
-            phi[..., self._line_begin : shift_begin],
+            phi[..., self.line_begin : shift_begin],
             phi[..., shift_begin:].reshape(*batch, self.d, self.q),
         )
 
@@ -185,4 +192,4 @@ def _sd_positions(layout: Layout) -> Ints:
     m, count = layout.m, layout.n_components
     within = [m + j * (j + 3) // 2 for j in range(m)]
     positions = [count - 1 + k * layout._component_size + j for k in range(count) for j in within]
-    return np.array(positions + [layout._line_begin + m + 1] * layout.response, dtype=np.intp)
+    return np.array(positions + [layout.line_begin + m + 1] * layout.response, dtype=np.intp)

@@ -19,7 +19,7 @@ from .._typing import Data, Floats
 _QUANTILES = 2**14
 
 
-_sizes: weakref.WeakKeyDictionary["Law", float] = weakref.WeakKeyDictionary()
+_bulks: weakref.WeakKeyDictionary["Law", tuple[float, float]] = weakref.WeakKeyDictionary()
 
 
 class Law(ABC):
@@ -36,14 +36,15 @@ class Law(ABC):
         return np.sort(sampler.draw(np.zeros(2**15, dtype=np.intp), 0)[:, 0])
 
     @property
-    def _size(self) -> float:
-        """About the sd, or what a normal law with the same bulk would have."""
+    def _bulk(self) -> tuple[float, float]:
+        """The mean and sd, or those of a normal law that has the same bulk."""
         if self._standardised:
-            return 1.0
-        if self not in _sizes:
+            return 0.0, 1.0
+        if self not in _bulks:
             draws = self._sorted_draws()
-            _sizes[self] = float(draws[-1 - len(draws) // 20] - draws[len(draws) // 20]) / 3.29
-        return _sizes[self]
+            low, middle, high = np.quantile(draws, [0.1, 0.5, 0.9])
+            _bulks[self] = float(middle), float(high - low) / 2.563
+        return _bulks[self]
 
     def _variance_quantiles(self, below: Floats, above: Floats) -> Floats | None:
         """For a law √s·z with z normal, the s with these lower and upper tail probabilities."""

@@ -23,7 +23,15 @@ class Noise:
     @property
     def sizes(self) -> Floats:
         """(d,): about the sd of each column's standard draws."""
-        return np.array([law._size for law in self.laws])
+        return np.array([law._bulk[1] for law in self.laws])
+
+    @property
+    def offsets(self) -> Floats | float:
+        """(rows, d): about the middle of each error, which is zero for a centred law."""
+        middles = np.array([law._bulk[0] for law in self.laws])
+        if not middles.any():
+            return 0.0
+        return self.bars.roots @ middles if self.bars.correlated else self.bars.values * middles
 
     def take(self, rows: Ints | Bools | slice) -> "Noise":
         return replace(self, bars=self.bars.take(rows))

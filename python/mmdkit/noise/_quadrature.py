@@ -19,6 +19,7 @@ from ._measurement import Noise
 
 _MOST_VARIANCES = 24
 _MOST_BINS = 256
+_BINS_PER_NODE = 4  # bins follow a law far less closely than as many nodes of a Gauss rule
 
 
 class Mixture(NamedTuple):
@@ -130,7 +131,7 @@ def mixed_columns(noise: Noise) -> list[int]:
 def noise_mixture(noise: Noise, most: int, budget: int, *, difference: bool = False) -> Mixture:
     """A row's standard noise, with at most `most` Gaussians a column and `budget` in all.
 
-    With correlated errors, all columns of a Gaussian have one variance.
+    A law that is cut into bins gets four times as many. With correlated errors, all columns of a Gaussian have one variance.
     """
     d, mixed = len(noise.laws), mixed_columns(noise)
     if not mixed or (noise.bars.correlated and is_scale_mixture(noise.laws[0])):
@@ -140,6 +141,8 @@ def noise_mixture(noise: Noise, most: int, budget: int, *, difference: bool = Fa
         return Mixture(
             shared.weights, *(np.repeat(part[:, None], d, axis=1) for part in shared[1:])
         )
+    if not all(is_scale_mixture(noise.laws[j]) for j in mixed):
+        most, budget = _BINS_PER_NODE * most, _BINS_PER_NODE * budget
     count = int(np.clip(budget ** (1 / len(mixed)) + 1e-9, 3, most))
     laws = [law if j in mixed else Gaussian() for j, law in enumerate(noise.laws)]
     rules = {law: law_mixture(law, count, difference=difference) for law in set(laws)}
