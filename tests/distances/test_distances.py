@@ -53,10 +53,9 @@ def test_point_masses(apart):
     assert wasserstein1(0, apart) == apart
     assert dudley(0, apart) == close(2 * apart / (apart + 2), 1e-6)
     assert best_judge(0, apart, "ramp").gap == close(2 * apart / (apart + 2))
-    law = stats.rv_discrete(values=([0], [1]))
     expected = np.sqrt(-2 * np.expm1(-(apart**2) / 2))
-    assert mmd(law, apart, UNIT) == close(expected)
-    assert mmd(0, apart, UNIT) == approx(expected, abs=1e-7)
+    assert mmd(stats.rv_discrete(values=([0], [1])), apart, UNIT) == close(expected)
+    assert mmd(0, apart, UNIT) == close(expected)
 
 
 @pytest.mark.parametrize("law", [3.0, [1, 2, 2], norm(), stats.cauchy(), stats.poisson(3)])
@@ -163,6 +162,8 @@ def histogram(*counts):
         (stats.uniform(), histogram(1, 3, 0), np.inf),
         (stats.poisson(3), stats.poisson(3000), 3 * np.log(1e-3) + 2997),
         (stats.poisson(1), stats.binom(1000, 0.001), np.inf),
+        (stats.binom(2000, 0.001), stats.binom(1500, 0.001), np.inf),
+        (stats.beta(5000, 5000), stats.uniform(0.1, 0.8), np.inf),
         (stats.poisson(0), stats.bernoulli(0.5), np.log(2)),
         (stats.poisson(2), stats.poisson(2, loc=-0.5), np.inf),
         (stats.zipf(2), stats.geom(0.5), np.inf),
@@ -293,6 +294,7 @@ def test_raw_samples_are_refused(distance, rng):
     ("call", "message"),
     [
         (lambda: dudley([0, np.nan], 1), "p has a NaN at row 1"),
+        (lambda: dudley(-1e308, 1e308), "rescale both laws"),
         (lambda: dudley(0, []), "q has too few rows"),
         (lambda: dudley(np.eye(2), 1), "one value a row"),
         (lambda: dudley(norm(0, 0), 1), "write it as a number"),

@@ -86,6 +86,20 @@ def test_regression_adjusts_for_other_columns(rng):
     assert np.ptp(upright.get_segments()[0][:, 1]) / 2 == approx(np.hypot(0.3, 0.1 * fit.coef_[0]))
 
 
+def test_regression_of_exact_covariates(rng):
+    X, y = noisy_line(rng, 300)
+    y[:10] += 10
+    fit = mk.MMDRegressor().fit(X, y)
+    ax = mk.plot.regression(fit, X, y)
+    assert drawn(ax, "outliers").lines[0].get_ydata() == approx(y[fit.outliers_])
+    x, edge = drawn(ax, "95% band").get_paths()[0].vertices.T
+    at = np.abs(x).argmin()
+    reach = abs(edge[at] - fit.predict([[x[at]]])[0])
+    assert reach == approx(1.97 * fit.intercept_stderr_, rel=0.02)
+    with pytest.raises(ValueError, match="no error bars"):
+        mk.plot.regression(fit, X, y, y_err=1)
+
+
 def test_density_shows_the_latent_and_the_noisy_law(rng):
     X = rng.normal(size=(5000, 1))
     X[0] = -1e9

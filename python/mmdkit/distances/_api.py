@@ -125,7 +125,9 @@ def mmd(p: Any, q: Any, kernel: Kernel) -> float:
     check_kernel("kernel", kernel)
     if is_sample(p) and is_sample(q):
         check_units(p, q)
-        return float(mmd2(read_sample("p", p), read_sample("q", q), kernel, unbiased=False) ** 0.5)
+        x, y = read_sample("p", p), read_sample("q", q)
+        if len(x) + len(y) > 2:  # two close point masses would cancel in a sum of kernel values
+            return float(mmd2(x, y, kernel, unbiased=False) ** 0.5)
     laws = read_laws(p, q)
     return _population_mmd.mmd(*laws, _population_mmd.resolve(kernel, *laws))
 

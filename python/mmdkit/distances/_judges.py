@@ -78,13 +78,13 @@ def _dudley(widths: Floats, means: Floats, near: float | None) -> _Found:
         rises = _core.distances.best_rises(widths, means, height)
         return _Found(float(-(rises @ means) / (1 + height)), rises, height)
 
+    bounds = -np.log(10), np.log(10)
     if near is None:
         # One cell alone earns this much, and no judge earns more than twice its half height.
         low = np.max(np.abs(means) * widths / (1 + widths / 2)) / 2
         high = max(min(widths.sum() / 2, _WIDEST), low)
         scan = np.linspace(np.log(low), np.log(high), int(np.log10(high / low)) + 2)
         near = max(map(solve, scan), key=lambda found: found.gap).half_height
-    bounds = -np.log(10), np.log(10)
     start = np.log(near)
     best = minimize_scalar(
         lambda step: -solve(start + step).gap,
@@ -143,13 +143,14 @@ def _solve(p: Law, q: Law, solver: _Solver) -> tuple[Floats, _Found]:
         knots = _split(knots, np.ones(len(knots) - 1, dtype=bool), 2)
     last: _Found | None = None
     while True:
-        widths, means = widths_of(knots), cell_means(p, q, knots)[0]
+        widths, (means, sizes) = widths_of(knots), cell_means(p, q, knots)
         if not means.any():
             return knots, _Found(0.0, np.zeros(len(widths)), 0.0)
         found = solver(widths, means, last.half_height if last else None)
         if not is_smooth(p, q) or (last and found.gap <= last.gap * (1 + 1e-5)):
             return knots, found
-        knots, last = _split(knots, _at_kinks(widths, found.rises), 4), found
+        matters = sizes * np.minimum(widths, 2 * found.half_height) > 1e-7 * found.gap
+        knots, last = _split(knots, matters & _at_kinks(widths, found.rises), 4), found
 
 
 @np.errstate(all="ignore")

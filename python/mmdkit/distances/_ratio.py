@@ -60,7 +60,9 @@ def _escapes(p: Law, q: Law) -> bool:
         edge = other + side * 1e-13 * max(abs(other), abs(p.median))
         upper, rest = p.split_cdf(np.array([edge]))
         outside = (upper + rest)[0] if side < 0 else (~upper - rest)[0]
-        if np.isinf(own) or (side * own > side * edge and outside > 0):
+        # Mass that underflows still has a log density.
+        there = outside > 0 or np.isfinite(p.log_density(np.array([own, (own + edge) / 2]))).any()
+        if np.isinf(own) or (side * own > side * edge and there):
             return True
     return False
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 
 from .._input import check_same_units, read_vector
-from .._input.table import units_of
+from .._input.table import reject_rows, units_of
 from .._typing import Floats
 from ._continuous import Continuous, continuous_law
 from ._discrete import atoms, lattice_law, sample_law
@@ -74,6 +74,7 @@ def read_sample(name: str, law: Any) -> Floats:
             f"{name} has {table.n:,} rows, over the limit of {MAX_ROWS:,}; take a subsample, or "
             "use mmd2 or linear_mmd_test"
         )
+    reject_rows(name, np.abs(table.values) > 1e280, "a value beyond 1e280", "rescale both laws")
     return table.values[:, 0]
 
 

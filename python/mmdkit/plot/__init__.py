@@ -9,9 +9,11 @@ except ModuleNotFoundError as error:
         name="matplotlib",
     ) from error
 
+from ._convergence import convergence
+from ._density import density
 from ._explore import Explorer, explore
-from ._fits import convergence, density, regression
 from ._laws import judge, separation
+from ._regression import regression
 from ._tests import bandwidth_profile, kernel_weights, null_distribution
 from ._witness import witness
 

@@ -1,0 +1,111 @@
+"""The latent density over the noisy data."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from scipy import stats
+
+from .._fit.rows import Rows
+from .._input import check_number
+from .._latent import DeconvolutionMixture
+from .._latent.goodness import fitted_pairing, simulate
+from .._typing import Data, Floats
+from . import _style as style
+
+_SIMULATED_ROWS = 200_000
+
+
+def _marginal(
+    fit: DeconvolutionMixture, at: int, grid: Floats, level: float
+) -> tuple[Floats, Floats]:
+    """One column's latent density, and its band as `confidence_band` makes it."""
+    variances = fit.covariances_[:, at, at]
+    offsets = grid[:, None] - fit.means_[:, at]
+    parts = stats.norm.pdf(offsets, scale=np.sqrt(variances))  # (grid, K)
+    latent = parts @ fit.weights_
+    if fit.n_features_in_ == 1:
+        return latent, fit.confidence_band(grid[:, None], level)
+    in_means = np.zeros((len(grid), *fit.means_.shape))
+    in_covariances = np.zeros((len(grid), *fit.covariances_.shape))
+    weighted = fit.weights_ * parts / variances
+    in_means[..., at] = weighted * offsets
+    in_covariances[..., at, at] = weighted * (offsets**2 / variances - 1) / 2
+    gradient = np.hstack([g.reshape(len(grid), -1) for g in (parts, in_means, in_covariances)])
+    estimates = fit._estimates
+    errors = np.sqrt(np.abs(np.sum(gradient @ estimates.covariance * gradient, axis=1)))
+    root = np.sqrt(latent)
+    reach = estimates.multiplier(level) * errors / (2 * np.maximum(root, 1e-300))
+    return latent, np.maximum(root[:, None] + np.outer(reach, [-1, 1]), 0) ** 2
+
+
+def _simulated_measurements(fit: DeconvolutionMixture, rows: Rows) -> Floats:
+    law, rng = fit._law, np.random.default_rng(0)
+    pairing = fitted_pairing(law, rows, fit.noise_pairing_)
+    return simulate(
+        law, rows.take(rng.integers(len(rows), size=_SIMULATED_ROWS)), pairing, rng
+    ).values
+
+
+def density(
+    fit: DeconvolutionMixture,
+    X: Data,
+    *,
+    err: Data = None,
+    err_cov: Data = None,
+    column: int | str = 0,
+    level: float = 0.95,
+    ax: Axes | None = None,
+) -> Axes:
+    """The latent density with its confidence band, over the histogram of the noisy data.
+
+    Parameters
+    ----------
+    fit : DeconvolutionMixture
+    X : (n, d) array-like
+        The measurements.
+    err, err_cov : array-like, optional
+        Their error bars, as for ``fit``. With them the plot adds the fit with noise, which should
+        follow the histogram.
+    column : int or str, default 0
+        The column whose marginal is shown.
+    level : float, default 0.95
+        Of the pointwise band.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(500, 1))
+    >>> fit = mk.DeconvolutionMixture(1).fit(X, err=0.6)
+    >>> ax = mk.plot.density(fit, X, err=0.6)
+    """
+    style.check_type("fit", fit, DeconvolutionMixture, "a fitted DeconvolutionMixture")
+    table, level = fit._read_new(X), check_number("level", level, 0, 1)
+    at = style.position(column, fit._columns, table.d)
+    noisy = None if err is None and err_cov is None else fit._noisy_rows(X, err, err_cov)
+    values, means = table.values[:, at], fit.means_[:, at]
+    view = style.limits(values, means)
+    sds = np.sqrt(fit.covariances_[:, at, at])
+    around_peaks = means + np.linspace(-4, 4, 41)[:, None] * sds
+    grid = np.union1d(np.linspace(*view, 300), np.clip(around_peaks, *view))
+    latent, band = _marginal(fit, at, grid, level)
+
+    ax = style.axes(ax)
+    heights, edges = style.histogram(values, view, len(values))
+    ax.stairs(heights, edges, fill=True, color=style.GREY, alpha=0.35, label="measured")
+    if noisy is not None:
+        counts = np.histogram(_simulated_measurements(fit, noisy)[:, at], edges)[0]
+        expected = fit.inlier_fraction_ * counts / (_SIMULATED_ROWS * np.diff(edges))
+        centres = (edges[1:] + edges[:-1]) / 2
+        ax.plot(centres, expected, "--", color=style.BLACK, lw=1.2, label="fit with noise")
+    ax.plot(grid, latent, color=style.BLUE, lw=2, label="latent density")
+    ax.fill_between(
+        grid, *band.T, color=style.BLUE, alpha=0.25, lw=0, label=f"{100 * level:g}% band"
+    )
+    # A component of almost no width would otherwise flatten everything else.
+    top = max(heights.max(), min(np.minimum(band[:, 1], 1.3 * latent).max(), 8 * heights.max()))
+    ax.set(xlim=view, ylim=(0, 1.02 * top))
+    style.mark_beyond(ax, values, np.zeros(len(values)))
+    return style.finish_above(ax, style.label(fit._columns, at, "value"), "density")
