@@ -11,7 +11,7 @@ suppress_warnings = ["ref.ref"]  # inherited docstrings link into scikit-learn's
 default_role = "py:obj"
 myst_heading_anchors = 3
 
-autodoc_default_options = {"members": True}
+autodoc_default_options = {"members": True, "special-members": "__call__"}
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"  # docstrings give types in users' terms
 napoleon_google_docstring = False
@@ -25,7 +25,7 @@ highlight_language = "pycon"
 
 def _skip_routing(app, what, name, member, skip, options):
     """scikit-learn writes these methods, and documents them in its own manual."""
-    return True if name.endswith("_request") else None
+    return True if name.endswith(("_request", "_routing")) else None
 
 
 def setup(app):

@@ -46,7 +46,7 @@ def null_distribution(
     )
     text = f"observed {observed:.3g}, p = {result.pvalue:.2g}"
     if shown == observed:
-        ax.axvline(observed, color=style.RED, lw=2, label=text)
+        ax.axvline(observed, ymax=0.8, color=style.RED, lw=2, label=text)
     else:
         marker, text = ">" if observed > shown else "<", f"{text} (beyond the axis)"
         ax.plot(
