@@ -23,7 +23,7 @@ from .._storage import Stored
 from .._typing import Data, Floats, Seed
 from ..exceptions import IdentificationWarning, InlierFractionWarning
 from ..kernels import Kernel
-from .blas import one_blas_thread
+from .threads import one_blas_thread
 from .bootstrap import BootstrapResult, resample, resample_weights
 from .control import Control, read_control
 from .estimates import Estimates
@@ -115,8 +115,8 @@ class MinimumMMD(Stored, BaseEstimator):  # type: ignore[misc]
         if X.columns is not None and all(isinstance(name, str) for name in X.columns):
             state["feature_names_in_"] = np.array(X.columns, dtype=object)
         else:
-            vars(self).pop("feature_names_in_", None)
-        vars(self).update(state)
+            self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(state)
         return self
 
     @property

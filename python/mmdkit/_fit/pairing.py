@@ -50,8 +50,9 @@ class Pairing:
     ) -> _core.fit.NoisyDraws | None:
         """The noise for SGD.
 
-        The rows' noise must have been through `row_noise`. `to_model`, (d, d), maps errors to the coordinates that the model draws in. `effects`,
-        (d, q), is the part of a draw, in those coordinates, that `rows.covariates` account for.
+        The rows' noise must have been through `row_noise`. `to_model`, (d, d), maps errors to
+        the coordinates that the model draws in. `effects`, (d, q), is the part of a draw, in those
+        coordinates, that `rows.covariates` account for.
         """
         if rows.noise is None:
             return None

@@ -135,7 +135,8 @@ def trimmed_regression(X: Floats, y: Floats, design: Design) -> tuple[Floats, Fl
         _solve_batch(transposed @ rows[subsets], (transposed @ values[subsets, None])[..., 0])
     ]
     for distance in ((rows**2).sum(axis=1), np.abs(values)):
-        starts.append(least_squares(rows, values, 1.0 * (distance <= median(distance)))[None])
+        near = np.where(distance <= median(distance), 1.0, 0.0)
+        starts.append(least_squares(rows, values, near)[None])
     coefs, losses = _concentrate(rows, values, np.vstack(starts), steps=1)
     coefs, losses = _concentrate(rows, values, coefs[np.argsort(losses)[:4]], steps=3)
     residuals = target - full @ coefs[np.argmin(losses)]

@@ -42,7 +42,7 @@ class Rows:
         """The number of observations; Kish's effective number if they differ in weight."""
         return float(self.weights.sum() ** 2 / (self.weights @ self.unit_weights))
 
-    def take(self, rows: Ints) -> "Rows":
+    def take(self, rows: Ints | slice) -> "Rows":
         return Rows(
             self.values[rows],
             self.covariates[rows],

@@ -1,6 +1,6 @@
 """Where a fit's rows are: in memory, or in the blocks of Dask arrays."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -11,6 +11,7 @@ from .._input import Table
 from .._typing import Bools, Data, Floats, Ints
 from .problem import Objective
 from .rows import Rows, sample_positions, sample_size
+from .threads import map_chunks
 
 # Checks a fit's arguments, or one block of them, and gives X and the rows.
 Reader = Callable[..., tuple[Table, Rows]]
@@ -37,14 +38,29 @@ class Source(Protocol):
     def map(self, change: Callable[[Rows], Rows]) -> "Source":
         """With a change that keeps the rows and their order."""
 
-    def objective(self, build: Builder) -> Objective | None:
-        """The objective of all rows, or None if the sample is all rows."""
+    def objective(self, build: Builder, in_parts: bool = False) -> Objective | None:
+        """The objective of all rows, or None if the sample is all rows.
+
+        `in_parts` lets it be a sum over chunks, which are set up in parallel. SGD cannot use that.
+        """
 
 
 def _noisy(rows: Rows) -> Bools:
     if rows.noise is None:
         return np.zeros(rows.values.shape[1], dtype=bool)
     return np.array([column.any() for column in rows.noise.bars.sds.T])
+
+
+@dataclass(frozen=True)
+class _Sum:
+    parts: Callable[[Floats], Sequence[tuple[Floats, float]]]  # each part's terms and weight
+
+    def evaluate(self, theta: Floats, /) -> Floats:
+        terms, weights = zip(*self.parts(theta), strict=True)
+        return np.asarray(np.average(terms, axis=0, weights=weights))
+
+    def row_terms(self, theta: Floats, /) -> Floats:
+        raise TypeError("the terms of single rows come from the sample")
 
 
 @dataclass(frozen=True)
@@ -64,30 +80,18 @@ class _InMemory:
         sample = tidy if self.sample is self.tidy else change(self.sample)
         return _InMemory(rows, tidy, sample, self.noisy)
 
-    def objective(self, build: Builder) -> Objective | None:
-        return None if self.sample is self.tidy else build(self.tidy)[0]
+    def objective(self, build: Builder, in_parts: bool = False) -> Objective | None:
+        if self.sample is self.tidy:
+            return None
+        if not in_parts:
+            return build(self.tidy)[0]
+        parts = map_chunks(build, self.tidy)
+        return _Sum(lambda theta: [(part.evaluate(theta), weight) for part, weight in parts])
 
 
 def _block_terms(build: Builder, rows: Rows, theta: Floats) -> tuple[Floats, float]:
     objective, weight = build(rows)
-    return weight * objective.evaluate(theta), weight
-
-
-@dataclass(frozen=True)
-class _SumOfBlocks:
-    build: Any  # delayed
-    blocks: list[Any]
-
-    def evaluate(self, theta: Floats, /) -> Floats:
-        from dask.base import compute
-        from dask.delayed import delayed
-
-        parts = compute(*(delayed(_block_terms)(self.build, block, theta) for block in self.blocks))
-        terms, weights = zip(*parts, strict=True)
-        return np.asarray(np.sum(terms, axis=0) / sum(weights))
-
-    def row_terms(self, theta: Floats, /) -> Floats:
-        raise TypeError("the terms of single rows come from the sample")
+    return objective.evaluate(theta), weight
 
 
 @dataclass(frozen=True)
@@ -104,10 +108,12 @@ class _OnDask:
         blocks = [delayed(change)(block) for block in self.blocks]
         return replace(self, blocks=blocks, sample=change(self.sample))
 
-    def objective(self, build: Builder) -> Objective:
+    def objective(self, build: Builder, in_parts: bool = False) -> Objective:
+        from dask.base import compute
         from dask.delayed import delayed
 
-        return _SumOfBlocks(delayed(build, traverse=False).persist(), self.blocks)
+        sent, terms = delayed(build, traverse=False).persist(), delayed(_block_terms)
+        return _Sum(lambda theta: compute(*(terms(sent, block, theta) for block in self.blocks)))
 
 
 def _read_block(read: Reader, first_row: int, arguments: dict[str, Data]) -> Rows:

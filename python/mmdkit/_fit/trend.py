@@ -143,7 +143,7 @@ def _estimate(latents: Latents, sds: Floats, log_sds: Floats, column: int, sourc
         own = np.einsum("ipk,p->ik", _hinges(points, knots), _POINT_WEIGHTS) / unit
         base = _baseline_features(latents.covariates, level, level_knots)
         features = np.hstack([own, base])
-        coef = np.linalg.lstsq(features, log_sds, rcond=1e-8)[0]
+        coef: Floats = np.asarray(np.linalg.lstsq(features, log_sds, rcond=1e-8)[0])
         spread = np.mean((log_sds - features @ coef) ** 2) + 1e-6
         criterion = size * np.log(spread) + features.shape[1] * np.log(size)
         curve = _hinges(grid, knots) / unit @ coef[: len(knots)]

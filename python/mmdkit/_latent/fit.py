@@ -13,9 +13,10 @@ from .._fit.rows import Rows
 from .._fit.solvers import Solution, approach, solve_exact, solve_sgd
 from .._fit.source import Source
 from .._fit.trend import Latents, Trend, find_trends
-from .._typing import Floats
+from .._typing import Bools, Floats
+from .emphasis import Emphasis
 from .frame import Frame
-from .kernel import Emphasis, UserKernel, default_kernel, whitening
+from .kernel import UserKernel, default_kernel, whitening
 from .likelihood import ROUGH, Likelihood, posterior
 from .plan import Plan
 from .search import Candidate, Search, typical_noise
@@ -91,7 +92,7 @@ def _best_start(
     return min(found, key=lambda pair: loss(*pair))
 
 
-def find_latent_trends(rows: Rows, frame: Frame, latent: Latent, inliers: Floats) -> list[Trend]:
+def find_latent_trends(rows: Rows, frame: Frame, latent: Latent, inliers: Bools) -> list[Trend]:
     """For equally weighted rows in the frame's coordinates."""
     if rows.noise is None or len(rows.noise.bars.values) == 1 or inliers.sum() < 8:
         return []
@@ -177,7 +178,7 @@ def _problem(plan: Plan, source: Source, rows: Rows, outliers: Floats, seed: int
     sample, emphasis = plan.prepare(plan.sample)
     closed = seed is None or plan.has_surrogate()
     on_sample = plan.exact_objective(sample, size) if closed else build(plan.sample)[0]
-    whole = source.objective(build) or (
+    whole = source.objective(build, in_parts=seed is None) or (
         build(plan.sample)[0] if closed and seed is not None else on_sample
     )
     layout = plan.latent.layout

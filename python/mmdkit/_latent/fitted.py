@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._fit.rows import Rows
+from .._fit.threads import map_chunks
 from .._typing import Bools, Floats
 from .background import Background, blend, outlier_scores
 from .frame import Frame
@@ -118,8 +119,12 @@ class FittedLaw:
         log_rungs = background.log_densities(values, noise)
         shares = np.full(len(log_rungs), 0.02 / len(log_rungs))
         shares = blend(log_model, log_rungs, shares, 0.5, steps=10).shares
-        log_model, values, noise = self._surprise(rows)
-        return outlier_scores(log_model, background.log_densities(values, noise), shares)
+
+        def scores(part: Rows) -> Floats:
+            log_model, values, noise = self._surprise(part)
+            return outlier_scores(log_model, background.log_densities(values, noise), shares)
+
+        return np.concatenate(map_chunks(scores, rows))
 
     def swamped(self, some: Rows) -> Bools:
         """For each mixture column, whether its own latent variance is lost in the noise.

@@ -1,6 +1,7 @@
 """The standardised coordinates that a fit works in."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -23,12 +24,12 @@ class Frame:
     # (d,), in the data's units: the finest structure that a column can show, such as its rounding
     resolution: Floats
 
-    @property
+    @cached_property
     def inverse(self) -> Floats:
         scale = np.diag(self.map)
         return np.asarray(np.linalg.inv(self.map / scale) / scale[:, None])
 
-    @property
+    @cached_property
     def floor(self) -> Floats:
         """The resolution as variances in z."""
         return np.asarray((np.diag(self.map) * self.resolution) ** 2)

@@ -1,5 +1,6 @@
 """Noise as the Gaussian nodes that the closed form sums over; see cpp/simd/fit_ops.hpp."""
 
+import functools
 import itertools
 from dataclasses import dataclass, fields, replace
 
@@ -60,18 +61,23 @@ class Nodes:
         )
 
 
-def law_nodes(
-    noise: Noise | None, d: int, most: int, budget: int, difference: bool = False
-) -> Nodes:
-    """The noise law's own nodes: at most `most` a column and `budget` in all."""
-    if noise is None:
-        weights, means, variances = np.ones(1), np.zeros((1, d)), np.ones((1, d))
-    else:
-        weights, means, variances = noise_mixture(noise, most, budget, difference=difference)
+def _from_mixture(weights: Floats, means: Floats, variances: Floats) -> Nodes:
     sds = np.sqrt(variances)
     scales = sds[:, :, None] * sds[:, None, :]
     slots = np.full(len(weights), -1)
     return Nodes(slots, weights, scales, np.zeros_like(scales), np.zeros_like(means), means)
+
+
+@functools.lru_cache(maxsize=16)
+def _gaussian_node(d: int, variance: float) -> Nodes:
+    return _from_mixture(np.ones(1), np.zeros((1, d)), np.full((1, d), variance))
+
+
+def law_nodes(noise: Noise | None, d: int, most: int, budget: int, difference: bool = False) -> Nodes:
+    """The noise law's own nodes: at most `most` a column and `budget` in all."""
+    if noise is None or noise.gaussian:
+        return _gaussian_node(d, 2.0 if difference else 1.0)
+    return _from_mixture(*noise_mixture(noise, most, budget, difference=difference))
 
 
 def representatives(
@@ -89,7 +95,7 @@ def representatives(
     shares = weights / weights.sum()
     features -= shares @ features
     variances, axes = np.linalg.eigh((features.T * shares) @ features)
-    curved = np.count_nonzero(variances > 1e-3)
+    curved = int(np.sum(variances > 1e-3))
     if curved == 0:
         return np.ones(1), np.tensordot(shares, matrices, 1)[None]
     varies = variances > 1e-10

@@ -11,8 +11,9 @@ from .._fit.rows import Rows
 from .._fit.simulated import simulated_objective
 from .._typing import Floats
 from ..noise._quadrature import is_scale_mixture, mixed_columns
+from .emphasis import Emphasis
 from .frame import Frame
-from .kernel import Emphasis, FitKernel
+from .kernel import FitKernel
 from .likelihood import row_blocks
 from .nodes import Nodes, law_nodes, representatives, trend_nodes
 from .state import Latent
@@ -112,6 +113,11 @@ class Plan:
             *representatives(noise.bars.covariances, self.sample.weights, self._cushion, count)
         )
 
+    @cached_property
+    def _pair_nodes(self) -> Nodes:
+        paired = self.pairing.name == "paired"
+        return self._law_nodes(difference=True) if paired else self._nodes.differences()
+
     def exact_objective(self, rows: Rows, size: float) -> _core.fit.MixtureObjective:
         """For prepared rows, which may be one part of `size` observations."""
         d, biased = len(self.frame.map), bool(self._nodes.biases.any())
@@ -120,7 +126,6 @@ class Plan:
         else:
             covariances = rows.noise.bars.covariances if rows.noise else np.zeros((1, d, d))
         blocks = row_blocks(rows, covariances, biased)
-        paired = self.pairing.name == "paired"
         return _core.fit.MixtureObjective(
             self.latent.layout.native(rows.covariates),
             blocks,
@@ -129,7 +134,7 @@ class Plan:
             self.kernel.variances,
             self.kernel.heights,
             self._nodes.native(),
-            (self._law_nodes(difference=True) if paired else self._nodes.differences()).native(),
+            self._pair_nodes.native(),
             self.frame.map,
         )
 
@@ -179,7 +184,7 @@ def _merge_similar(
         cells, count = cells + count * steps, count * (int(steps.max()) + 1)
         if count > 20 * n:
             return None
-    shares = np.bincount(cells, weights)
+    shares = np.asarray(np.bincount(cells, weights), dtype=float)
     used = np.flatnonzero(shares)
     sums = [np.bincount(cells, weights * entry)[used] for entry in covariances.reshape(n, -1).T]
     means = np.column_stack(sums) / shares[used, None]

@@ -75,7 +75,7 @@ class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: igno
     """y = intercept + coef · x + scatter, for x and y measured with known errors, by convMMD.
 
     The true values of noisy covariates follow a Gaussian mixture. A covariate with no error in any
-    row is exact: the fit conditions on it, and lets the mixture shift with it. Outliers are ignored.
+    row is exact: the fit conditions on it, and lets the mixture shift with it.
 
     Parameters
     ----------

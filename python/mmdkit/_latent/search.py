@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from .._fit.robust import median
 from .._fit.rows import Rows
-from .._typing import Floats
+from .._typing import Bools, Floats
 from .background import Background, Blend, blend
+from .cuts import best_cut, densest_part
 from .frame import Frame
 from .likelihood import ROUGH, Likelihood
 from .state import Latent
@@ -82,7 +82,7 @@ class Search:
 
     @staticmethod
     def _fewest_rows(latent: Latent) -> int:
-        return 2 * latent.means.shape[1] + 3
+        return 2 * latent.layout.m + 3
 
     def grow(self, parent: Candidate) -> Candidate:
         """The best mixture found with one more component."""
@@ -122,9 +122,12 @@ class Search:
         best = current = first
         most = min(MOST_COMPONENTS, self.size // self._fewest_rows(first.latent))
         while len(current.latent.weights) < min(most, len(best.latent.weights) + _PATIENCE):
-            current = self.grow(current)
+            parent, current = current, self.grow(current)
+            gain = self.size * (current.blend.log_likelihood - parent.blend.log_likelihood)
             if self.criterion(current) > self.criterion(best):
                 best = current
+            elif gain < current.latent.layout.size - parent.latent.layout.size:  # no more than chance
+                break
         # Growth can reach the right shape only by way of one component too many.
         while len(best.latent.weights) > 2:
             smaller = self.shrink(best)
@@ -162,7 +165,7 @@ class Search:
         if count > 1:
             labels = self.likelihood.scores(latent)[:, :, 0].argmax(axis=1)
         labels[ignored] = -1
-        cuts = [_best_cut(values[labels == k], self.noise[:m]) for k in range(count)]
+        cuts = [best_cut(values[labels == k], self.noise[:m]) for k in range(count)]
         ranked = sorted(
             (k for k in range(count) if cuts[k][0] > -np.inf), key=lambda k: -cuts[k][0]
         )
@@ -171,13 +174,13 @@ class Search:
             shares = [latent.weights[k] * len(part) / sum(map(len, parts)) for part in parts]
             yield self._with(latent, np.arange(count) != k, shares, parts)
         if ignored.sum() >= self._fewest_rows(latent):
-            clump = _densest_part(values[ignored])
+            clump = densest_part(values[ignored])
             yield self._with(latent, np.full(count, True), [len(clump) / len(values)], [clump])
         elif not ranked:  # more components were asked for than there are distinct values
             yield self._with(latent, np.full(count, True), [1 / len(values)], [values])
 
     def _with(
-        self, latent: Latent, kept: Floats, shares: list[float], parts: list[Floats]
+        self, latent: Latent, kept: Bools, shares: list[float], parts: list[Floats]
     ) -> Latent:
         """Some of the components, and a new one for each set of rows."""
         noise = self.noise[: latent.means.shape[1]]
@@ -190,56 +193,10 @@ class Search:
             covariances.append(
                 (0.9 * covariance + np.diag(0.1 * variances)) * np.outer(signal, signal)
             )
-        weights = np.append(latent.weights[kept], shares)
+        weights = np.append(latent.weights[kept], np.array(shares))
         return replace(
             latent,
             weights=weights / weights.sum(),
             means=np.vstack([latent.means[kept], *(part.mean(axis=0) for part in parts)]),
             covariances=np.concatenate([latent.covariances[kept], covariances]),
         )
-
-
-def _directions(centred: Floats, noise: Floats) -> Floats:
-    """Where a cluster may divide: its axes, its principal axis, and those of skew and least kurtosis."""
-    n, m = centred.shape
-    if m == 1:
-        return np.ones((1, 1))
-    spread = np.sqrt((centred**2).mean(axis=0) + noise)
-    variances, axes = np.linalg.eigh((centred / spread).T @ (centred / spread) / n)
-    whitening = axes / np.sqrt(np.maximum(variances, 1e-8)) / spread[:, None]
-    white = centred @ whitening
-    weighted = white.T * (white**2).sum(axis=1)
-    flattest = np.linalg.eigh(weighted @ white)[1][:, 0]
-    special = [whitening[:, -1], whitening @ flattest, whitening @ weighted.sum(axis=1)]
-    return np.vstack([np.eye(m), special])
-
-
-def _best_cut(values: Floats, noise: Floats) -> tuple[float, list[Floats]]:
-    """The two-means cut along one direction that explains most variance, and its promise."""
-    n = len(values)
-    if n < 2 or not np.ptp(values, axis=0).any():
-        return -np.inf, []
-    # The far tails of the noise must not be what is cut off.
-    ordered = np.sort(values, axis=0)
-    clipped = np.clip(values, ordered[n // 40], ordered[-1 - n // 40])
-    values = clipped if np.ptp(clipped, axis=0).any() else values
-    centred = values - values.mean(axis=0)
-    projections = _directions(centred, noise) @ centred.T
-    ordered = np.sort(projections, axis=1)
-    sizes = np.arange(1, n)
-    explained = np.cumsum(ordered, axis=1)[:, :-1] ** 2 * n / (sizes * (n - sizes))
-    explained /= (ordered**2).sum(axis=1, keepdims=True) + 1e-300
-    explained[ordered[:, 1:] == ordered[:, :-1]] = -1
-    direction, cut = np.unravel_index(explained.argmax(), explained.shape)
-    upper = projections[direction] > ordered[direction, cut]
-    # A Gaussian's best cut explains 2/π of its variance, and a heavy-tailed cluster's less.
-    excess = explained[direction, cut] - 2 / np.pi
-    return float(n * (abs(excess) + 0.02) ** 2), [values[upper], values[~upper]]
-
-
-def _densest_part(values: Floats) -> Floats:
-    """The rows about the tightest quarter."""
-    distances = cdist(values[:: 1 + len(values) // 100], values)
-    count = max(len(values) // 4, min(len(values) - 1, 2 * values.shape[1] + 2))
-    radii = np.partition(distances, count, axis=1)[:, count]
-    return np.asarray(values[distances[radii.argmin()] <= 2 * radii.min()])

@@ -36,7 +36,7 @@ def _resolution(measured: Floats, residuals: Floats, sds: Floats | None, scale: 
 
 def _standardise(rows: Rows, residuals: Floats, scales: Floats) -> tuple[Floats, Floats, Floats]:
     """Each column's centre, spread and resolution. `scales` are the raw columns' spreads."""
-    sds = rows.noise and rows.noise.bars.sds * rows.noise.sizes
+    sds = None if rows.noise is None else rows.noise.bars.sds * rows.noise.sizes
     resolution = np.array(
         [
             _resolution(

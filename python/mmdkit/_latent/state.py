@@ -32,7 +32,7 @@ class Latent:
     line: Floats  # (m + 2,): intercept, slopes and the scatter's variance; (0,) with no response
     shift: Floats  # (d, q): the effect of exact covariates
 
-    @property
+    @functools.cached_property
     def layout(self) -> "Layout":
         return Layout(self.means.shape[-2], self.means.shape[-1], *self.shift.shape[-2:])
 
@@ -126,9 +126,11 @@ class Layout:
         shapes = latent.covariances.copy()
         for j in range(self.m):
             variance = np.maximum(shapes[:, j, j], 1e-14 * latent.covariances[:, j, j] + 1e-200)
-            below = shapes[:, j + 1 :, j] / variance[:, None]
-            shapes[:, j + 1 :, j + 1 :] -= below[:, :, None] * shapes[:, None, j + 1 :, j]
-            shapes[:, j + 1 :, j], shapes[:, j, j] = below, np.sqrt(variance)
+            shapes[:, j, j] = np.sqrt(variance)
+            if j + 1 < self.m:
+                below = shapes[:, j + 1 :, j] / variance[:, None]
+                shapes[:, j + 1 :, j + 1 :] -= below[:, :, None] * shapes[:, None, j + 1 :, j]
+                shapes[:, j + 1 :, j] = below
         line = latent.line.copy()
         line[-1:] = np.sqrt(line[-1:])
         odds = np.log(np.maximum(latent.weights, 1e-200))
@@ -142,7 +144,7 @@ class Layout:
             variances[: self.n_components * m].reshape(self.n_components, m) + noise[:m]
         )
         shapes = spreads[:, :, None] / spreads[:, None, :]
-        shapes[:, range(m), range(m)] = spreads
+        np.einsum("kjj->kj", shapes)[:] = spreads
         overall, line = latent.weights @ spreads, np.empty(0)
         if self.response:
             residual = np.sqrt(variances[-1] + noise[m] + noise[:m] @ latent.line[1:-1] ** 2)

@@ -31,7 +31,8 @@ class Noise:
         middles = np.array([law._bulk[0] for law in self.laws])
         if not middles.any():
             return 0.0
-        return self.bars.roots @ middles if self.bars.correlated else self.bars.values * middles
+        roots = self.bars.roots
+        return np.asarray(roots @ middles if self.bars.correlated else roots * middles)
 
     def take(self, rows: Ints | Bools | slice) -> "Noise":
         return replace(self, bars=self.bars.take(rows))

@@ -49,7 +49,7 @@ def _gauss_rule(variances: Floats, weights: Floats, count: int) -> tuple[Floats,
         for _ in range(2):
             vector -= (basis @ vector) @ basis
     nodes, vectors = eigh_tridiagonal(diagonal, below[1:])
-    return c * (nodes**-2 - 1), vectors[0] ** 2
+    return np.asarray(c * (nodes**-2 - 1)), vectors[0] ** 2
 
 
 @functools.lru_cache(maxsize=64)
@@ -124,14 +124,15 @@ def mixed_columns(noise: Noise) -> list[int]:
     """The columns whose errors are neither Gaussian nor zero."""
     if noise.gaussian:
         return []
-    noisy = noise.bars.sds.any(axis=0)
+    noisy = [column.any() for column in noise.bars.sds.T]
     return [j for j, law in enumerate(noise.laws) if noisy[j] and not isinstance(law, Gaussian)]
 
 
 def noise_mixture(noise: Noise, most: int, budget: int, *, difference: bool = False) -> Mixture:
     """A row's standard noise, with at most `most` Gaussians a column and `budget` in all.
 
-    A law that is cut into bins gets four times as many. With correlated errors, all columns of a Gaussian have one variance.
+    A law that is cut into bins gets four times as many. With correlated errors,
+    all columns of a Gaussian have one variance.
     """
     d, mixed = len(noise.laws), mixed_columns(noise)
     if not mixed or (noise.bars.correlated and is_scale_mixture(noise.laws[0])):
