@@ -72,7 +72,9 @@ def test_whole_weights_count_rows_and_others_are_relative(rng):
 
     def fit(rows=slice(None), weights=None):
         bars = {name: err[rows] for name, err in data.bars.items()}
-        found = mk.ErrorsInVariablesRegressor().fit(data.X[rows], data.y[rows], sample_weight=weights, **bars)
+        found = mk.ErrorsInVariablesRegressor().fit(
+            data.X[rows], data.y[rows], sample_weight=weights, **bars
+        )
         return np.r_[found.coef_, found.coef_stderr_]
 
     assert fit(weights=counts) == pytest.approx(fit(np.repeat(np.arange(200), counts)), rel=1e-9)
@@ -83,16 +85,22 @@ def test_whole_weights_count_rows_and_others_are_relative(rng):
 def test_model_selection_slices_the_error_bars():
     (X, err), data = mix(0, n=900), line(0, n=300)
     with sklearn.config_context(enable_metadata_routing=True):
-        search = GridSearchCV(mk.DeconvolutionMixture(contamination=0), {"n_components": [1, 2, 3]}, cv=3)
+        search = GridSearchCV(
+            mk.DeconvolutionMixture(contamination=0), {"n_components": [1, 2, 3]}, cv=3
+        )
         assert search.fit(X, err=err).best_params_ == {"n_components": 3}
-        scores = cross_val_score(mk.ErrorsInVariablesRegressor(), data.X, data.y, params=data.bars, cv=3)
+        scores = cross_val_score(
+            mk.ErrorsInVariablesRegressor(), data.X, data.y, params=data.bars, cv=3
+        )
     assert scores.mean() == pytest.approx(data.fit().score(data.X, data.y, **data.bars), abs=0.05)
 
 
 def test_the_bootstrap_does_not_depend_on_the_number_of_workers():
     data = line(0, n=40)
     one, two = (
-        data.fit().bootstrap(data.X, data.y, n_resamples=20, n_jobs=jobs, random_state=0, **data.bars)
+        data.fit().bootstrap(
+            data.X, data.y, n_resamples=20, n_jobs=jobs, random_state=0, **data.bars
+        )
         for jobs in (1, 2)
     )
     assert np.array_equal(one.samples["coef"], two.samples["coef"])
@@ -111,7 +119,15 @@ def test_a_large_fit_ends_at_the_minimum_of_all_rows(monkeypatch):
 
 @pytest.mark.parametrize(
     "option",
-    [{"solver": "newton"}, {"contamination": 0.7}, {"max_iter": 0}, {"noise_pairing": "own"}, {"n_components": 0}, {"noise": "pink"}, {"random_state": -1}],
+    [
+        {"solver": "newton"},
+        {"contamination": 0.7},
+        {"max_iter": 0},
+        {"noise_pairing": "own"},
+        {"n_components": 0},
+        {"noise": "pink"},
+        {"random_state": -1},
+    ],
 )
 def test_a_bad_option_is_named(option):
     data = line(0, n=50)

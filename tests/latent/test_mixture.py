@@ -24,7 +24,9 @@ def assert_recovers_mix(fit):
 def test_both_solvers_recover_the_mixture_and_agree(law, pairing):
     X, err = mix(0, law)
     exact, sgd = (
-        Mixture(noise=LAWS[law][0], noise_pairing=pairing, solver=solver, random_state=0).fit(X, err=err)
+        Mixture(noise=LAWS[law][0], noise_pairing=pairing, solver=solver, random_state=0).fit(
+            X, err=err
+        )
         for solver in ("exact", "sgd")
     )
     assert_recovers_mix(exact)
@@ -44,7 +46,13 @@ def test_sgd_takes_over_where_there_is_no_closed_form(law):
 
 
 @pytest.mark.parametrize(
-    "law", [stats.cauchy(scale=0.3), stats.expon(scale=1), stats.norm(100, 0.5), lambda rng, shape: rng.logistic(0, 0.4, shape)]
+    "law",
+    [
+        stats.cauchy(scale=0.3),
+        stats.expon(scale=1),
+        stats.norm(100, 0.5),
+        lambda rng, shape: rng.logistic(0, 0.4, shape),
+    ],
 )
 def test_laws_that_are_used_as_they_are(law, rng):
     errors = law(rng, 2000) if not hasattr(law, "rvs") else law.rvs(2000, rng)
@@ -90,7 +98,9 @@ def test_five_dimensions_with_correlated_errors(rng):
     means, covariances = 4 * np.eye(5)[[2, 0]], stats.wishart(10, np.eye(5) / 20).rvs(2, rng)
     err_cov, labels = stats.wishart(6, np.eye(5) / 15).rvs(3000, rng), rng.integers(2, size=3000)
     roots = np.linalg.cholesky(covariances[labels] + err_cov)
-    fit = Mixture().fit(means[labels] + (roots @ rng.normal(size=(3000, 5, 1)))[..., 0], err_cov=err_cov)
+    fit = Mixture().fit(
+        means[labels] + (roots @ rng.normal(size=(3000, 5, 1)))[..., 0], err_cov=err_cov
+    )
     assert fit.means_ == pytest.approx(means, abs=0.1)
     assert fit.covariances_ == pytest.approx(covariances, abs=0.15)
 
@@ -151,7 +161,9 @@ def fitted():
 def test_denoise_leaves_exact_rows_alone_and_survives_far_ones(fitted):
     means, sds = fitted[0].denoise([[0.3], [1e4]], err=[0.0, 1.0])
     variance = fitted[0].covariances_[-1, 0, 0]
-    assert means.ravel() == pytest.approx([0.3, (1e4 * variance + fitted[0].means_[-1, 0]) / (variance + 1)])
+    assert means.ravel() == pytest.approx(
+        [0.3, (1e4 * variance + fitted[0].means_[-1, 0]) / (variance + 1)]
+    )
     assert sds.ravel() == pytest.approx([0, np.sqrt(variance / (variance + 1))], abs=1e-4)
 
 
@@ -171,7 +183,9 @@ def test_density_samples_and_band_describe_the_same_law(fitted):
 def test_score_prefers_the_right_size_and_needs_error_bars(fitted):
     fit, X, err = fitted
     held_out, held_err = mix(1, junk=0.03)
-    assert fit.score(held_out, err=held_err) > Mixture(2).fit(X, err=err).score(held_out, err=held_err)
+    assert fit.score(held_out, err=held_err) > Mixture(2).fit(X, err=err).score(
+        held_out, err=held_err
+    )
     with pytest.raises(ValueError, match="had error bars"):
         fit.score(X)
 

@@ -21,7 +21,15 @@ from mmdkit.noise._measurement import read_noise
 from tests.reference import latent as reference
 
 # (components, mixture columns, all columns, exact covariates)
-LAYOUTS = [(1, 1, 1, 0), (3, 1, 1, 0), (2, 2, 2, 0), (2, 1, 2, 1), (1, 0, 1, 2), (2, 2, 3, 0), (2, 5, 5, 0)]
+LAYOUTS = [
+    (1, 1, 1, 0),
+    (3, 1, 1, 0),
+    (2, 2, 2, 0),
+    (2, 1, 2, 1),
+    (1, 0, 1, 2),
+    (2, 2, 3, 0),
+    (2, 5, 5, 0),
+]
 
 
 def make(layout, n, law="gaussian", correlated=False, pairing=None, kernel=mk.kernels.Gaussian):
@@ -31,12 +39,21 @@ def make(layout, n, law="gaussian", correlated=False, pairing=None, kernel=mk.ke
     if correlated:
         bars = stats.wishart(d + 2, np.eye(d) / (2 * d)).rvs(n, rng).reshape(n, d, d)
     noise = read_noise(law, ErrorBars(bars), d, "err")
-    rows = Rows(rng.normal(size=(n, d)), rng.normal(size=(n, q)), noise, rng.uniform(1, 2, n), np.ones(n))
+    rows = Rows(
+        rng.normal(size=(n, d)), rng.normal(size=(n, q)), noise, rng.uniform(1, 2, n), np.ones(n)
+    )
     matrix = np.eye(d) + np.tril(rng.uniform(-0.3, 0.3, (d, d)))
     frame = Frame(np.zeros(d), matrix, np.zeros((d, q)), np.zeros(q), np.eye(q), np.zeros(d))
     theta = rng.uniform(0.3, 0.8, layout.size)
     public = kernel(np.linspace(1.2, 1.8, d))
-    plan = Plan(frame, layout.unpack(theta), FitKernel(public._terms(d), public), pairing or Pairing(), None, rows)
+    plan = Plan(
+        frame,
+        layout.unpack(theta),
+        FitKernel(public._terms(d), public),
+        pairing or Pairing(),
+        None,
+        rows,
+    )
     return plan, plan.prepare(rows)[0], theta
 
 
@@ -75,7 +92,9 @@ def test_merging_similar_error_bars_costs_far_less_than_a_standard_error():
 def falling_trend():
     grid = np.linspace(-6, 6, 61)
     baseline = Baseline(np.zeros(0), np.zeros(0), np.log([0.5]), (-9, 9))
-    return Pairing(trends=[Trend(0, 0, grid, np.exp(-0.3 * grid), baseline, np.linspace(0.5, 1.5, 50))])
+    return Pairing(
+        trends=[Trend(0, 0, grid, np.exp(-0.3 * grid), baseline, np.linspace(0.5, 1.5, 50))]
+    )
 
 
 @pytest.mark.parametrize(
@@ -109,13 +128,19 @@ def test_drawn_integrated_and_closed_forms_agree(law, correlated, pairing):
     # The closed form holds a trend's nodes still, so only its values are those of the draws.
     compared = np.s_[:, 0] if plan.pairing.trends else np.s_[:]
     assert drawn.evaluate(theta)[compared] == pytest.approx(exact[compared], abs=2.5e-3)
-    integrated = np.mean([plan.simulated_objective(rows, s).evaluate(theta) for s in range(8)], axis=0)
+    integrated = np.mean(
+        [plan.simulated_objective(rows, s).evaluate(theta) for s in range(8)], axis=0
+    )
     assert integrated[compared] == pytest.approx(exact[compared], abs=2.5e-3)
 
 
 @pytest.mark.parametrize("kernel", [mk.kernels.Gaussian, mk.kernels.Matern, mk.kernels.Cauchy])
-@pytest.mark.parametrize(("layout", "pairing"), [((2, 1, 2, 1), None), ((1, 1, 2, 0), falling_trend())])
-def test_simulated_gradients_match_differences_under_common_random_numbers(kernel, layout, pairing, monkeypatch):
+@pytest.mark.parametrize(
+    ("layout", "pairing"), [((2, 1, 2, 1), None), ((1, 1, 2, 0), falling_trend())]
+)
+def test_simulated_gradients_match_differences_under_common_random_numbers(
+    kernel, layout, pairing, monkeypatch
+):
     monkeypatch.setattr("mmdkit._fit.simulated._EVALUATION_DRAWS", 2000)
     plan, rows, theta = make(layout, 70, "uniform", pairing=pairing, kernel=kernel)
     assert_gradients_match_differences(plan.simulated_objective(rows, 0), theta)

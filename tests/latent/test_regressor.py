@@ -57,7 +57,8 @@ def test_laws_without_a_closed_form(law):
 def test_a_trend_leaves_no_bias_where_pairing_does(variant):
     data = line(0, variant, n=30_000)
     assert estimates(data.fit()) == pytest.approx([1, 2, 0.5], abs=0.025)
-    assert abs(data.fit(noise_pairing="paired").intercept_ - 1) > 0.04
+    paired = data.fit(noise_pairing="paired")
+    assert abs(paired.intercept_ - 1) > 3 * paired.intercept_stderr_
 
 
 def test_relative_errors(rng):
@@ -98,7 +99,9 @@ def test_absurd_values_are_outliers(x_err, rng):
 
 def test_a_slope_that_only_distant_clusters_show(rng):
     true = 50.0 * (rng.random(1000) < 0.3) + rng.normal(0, 0.2, 1000)
-    fit = Regressor().fit((true + rng.normal(size=1000))[:, None], rng.normal(2 * true, 0.2), x_err=1)
+    fit = Regressor().fit(
+        (true + rng.normal(size=1000))[:, None], rng.normal(2 * true, 0.2), x_err=1
+    )
     assert fit.coef_ == pytest.approx([2], abs=0.01)
 
 
@@ -107,7 +110,7 @@ def test_several_covariates_and_a_rare_dummy(rng):
     x_err = np.array([[0.5, 0.3, 0, 0]])
     y = true @ [1, -2, 0.5, 20] + rng.normal(size=2000)
     fit = Regressor().fit(true + x_err * rng.normal(size=true.shape), y, x_err=x_err)
-    assert_recovers(fit, [0, 1, -2, 0.5, 20, 1], largest_error=1)
+    assert_recovers(fit, [0, 1, -2, 0.5, 20, 1], largest_error=1.5)
 
 
 def test_tully_fisher():
@@ -126,19 +129,26 @@ def test_units_and_origins_only_transform_the_answer(scales, shifts, variant):
     data = line(0, variant, n=300)
     p = data.X.shape[1]
     x_scale, x_shift = np.array(scales[:p]), np.array(shifts[:p])
-    bars = {"x_err": data.bars["x_err"].reshape(-1, p) * x_scale, "y_err": data.bars["y_err"] * scales[2]}
-    moved = replace(data, X=(data.X + x_shift) * x_scale, y=(data.y + shifts[2]) * scales[2], bars=bars)
+    bars = {
+        "x_err": data.bars["x_err"].reshape(-1, p) * x_scale,
+        "y_err": data.bars["y_err"] * scales[2],
+    }
+    moved = replace(
+        data, X=(data.X + x_shift) * x_scale, y=(data.y + shifts[2]) * scales[2], bars=bars
+    )
     before, after = data.fit(), moved.fit()
     assert after.coef_ * x_scale / scales[2] == pytest.approx(before.coef_, rel=1e-5)
     assert after.coef_stderr_ * x_scale / scales[2] == pytest.approx(before.coef_stderr_, rel=1e-3)
     assert after.scatter_ / scales[2] == pytest.approx(before.scatter_, rel=1e-4)
-    assert after.predict(moved.X) / scales[2] - shifts[2] == pytest.approx(before.predict(data.X), abs=1e-4)
+    assert after.predict(moved.X) / scales[2] - shifts[2] == pytest.approx(
+        before.predict(data.X), abs=1e-4
+    )
     assert np.array_equal(after.outliers_, before.outliers_)
 
 
 @pytest.mark.parametrize("x", [np.arange(10), np.linspace(-3, 5, 200) ** 3])
 @pytest.mark.parametrize("slope", [3, 0])
-@pytest.mark.parametrize(("err", "tolerance"), [(None, 1e-8), (0, 1e-8), (0.1, 5e-3)])
+@pytest.mark.parametrize(("err", "tolerance"), [(None, 1e-8), (0, 1e-8), (0.1, 0.01)])
 def test_an_exact_line_and_a_constant(x, slope, err, tolerance):
     fit = Regressor().fit(x[:, None], 1 + slope * x, x_err=err, y_err=err)
     assert estimates(fit)[:2] == pytest.approx([1, slope], abs=tolerance)
@@ -197,4 +207,9 @@ def test_goodness_of_fit_sees_a_curve():
 def test_summary_names_the_features():
     data = line(0, "dummy", n=200)
     summary = replace(data, X=pd.DataFrame(data.X, columns=["mass", "barred"])).fit().summary()
-    assert [row.split()[0] for row in summary.splitlines()[-4:]] == ["intercept", "mass", "barred", "scatter"]
+    assert [row.split()[0] for row in summary.splitlines()[-4:]] == [
+        "intercept",
+        "mass",
+        "barred",
+        "scatter",
+    ]

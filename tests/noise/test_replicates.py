@@ -14,7 +14,9 @@ def test_gaussian_readings_give_one_error_bar(rng):
 
 def test_heavy_tails_and_relative_errors_are_found(rng):
     true = rng.lognormal(5, 0.4, 4000)
-    found = mk.noise.from_replicates(true[:, None] * (1 + 0.05 * rng.standard_t(4, (4000, 2)) / 2**0.5))
+    found = mk.noise.from_replicates(
+        true[:, None] * (1 + 0.05 * rng.standard_t(4, (4000, 2)) / 2**0.5)
+    )
     assert 3 < found.noise.df < 8
     assert np.median(abs(found.err / (0.05 * true / 2**0.5) - 1)) < 0.06
 

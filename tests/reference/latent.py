@@ -7,7 +7,11 @@ from scipy import stats
 def expected_kernel(gap, covariance, bandwidths):
     """E k(Y, x) for Y − x ~ N(gap, covariance) and a Gaussian kernel."""
     total = np.diag(bandwidths**2) + covariance
-    return np.prod(bandwidths) / np.sqrt(np.linalg.det(total)) * np.exp(-gap @ np.linalg.solve(total, gap) / 2)
+    return (
+        np.prod(bandwidths)
+        / np.sqrt(np.linalg.det(total))
+        * np.exp(-gap @ np.linalg.solve(total, gap) / 2)
+    )
 
 
 def row_terms(x, noise, weights, means, covariances, bandwidths):

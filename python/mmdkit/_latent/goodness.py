@@ -11,7 +11,7 @@ from .._fit.rows import Rows
 from .._gram import witness
 from .._storage import Stored, public
 from .._typing import Floats
-from ..kernels import Gaussian, Sum
+from ..kernels import Gaussian
 from .fit import find_latent_trends, search_rows
 from .fitted import FittedLaw
 
@@ -83,10 +83,8 @@ def goodness_of_fit(
         inside = law.frame.apply(of)
         return np.hstack([inside.values, inside.covariates])
 
-    # In the frame a noisy component has about unit sd, so these see its shape and what is wider.
-    width = np.sqrt(points(rows).shape[1])
-    kernel = Sum([Gaussian(0.5 * width), Gaussian(1.5 * width)])
-
+    # In the frame a noisy component has unit sd. The fit has matched what is broader than that.
+    kernel = Gaussian(0.4 * np.sqrt(points(rows).shape[1]))
     repeated = rows.take(np.tile(np.arange(len(rows)), _MODEL_DRAWS))
 
     def statistic(fit: FittedLaw, data: Rows, rng: np.random.Generator) -> float:

@@ -73,7 +73,9 @@ def _gaussian_node(d: int, variance: float) -> Nodes:
     return _from_mixture(np.ones(1), np.zeros((1, d)), np.full((1, d), variance))
 
 
-def law_nodes(noise: Noise | None, d: int, most: int, budget: int, difference: bool = False) -> Nodes:
+def law_nodes(
+    noise: Noise | None, d: int, most: int, budget: int, difference: bool = False
+) -> Nodes:
     """The noise law's own nodes: at most `most` a column and `budget` in all."""
     if noise is None or noise.gaussian:
         return _gaussian_node(d, 2.0 if difference else 1.0)

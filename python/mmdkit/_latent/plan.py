@@ -108,7 +108,7 @@ class Plan:
             return trend_nodes(nodes, self.pairing.trends, self.latent, self.frame, narrowest)
         if noise is None or not self.pairing.pooled:
             return nodes
-        count = int(np.clip(128 // len(nodes), 6, 16))
+        count = int(np.clip(128 // len(nodes), 6, 24))
         return nodes.times(
             *representatives(noise.bars.covariances, self.sample.weights, self._cushion, count)
         )
@@ -164,12 +164,12 @@ def _merge_similar(
 ) -> _core.fit.RowBlocks | None:
     """Rows for the self term, with error covariances averaged in the cells of a grid.
 
-    The error is of second order in the cell's width, and stays near 1% of a standard error.
+    The error is of second order in the cell's width, and stays within a few percent of a standard error.
     """
     n, d, _ = covariances.shape
     if n == 1:
         return _core.fit.RowBlocks(np.zeros((1, d)), np.ones(1), covariances, None)
-    width = 0.5 * size**-0.25
+    width = 0.12 * size**-0.25
     totals = [covariances[:, j, j] / cushion[j] + 1 for j in range(d)]
     features = [np.log(total) for total in totals]
     for i, j in zip(*np.tril_indices(d, -1), strict=True):

@@ -126,7 +126,9 @@ class Search:
             gain = self.size * (current.blend.log_likelihood - parent.blend.log_likelihood)
             if self.criterion(current) > self.criterion(best):
                 best = current
-            elif gain < current.latent.layout.size - parent.latent.layout.size:  # no more than chance
+            elif (
+                gain < current.latent.layout.size - parent.latent.layout.size
+            ):  # no more than chance
                 break
         # Growth can reach the right shape only by way of one component too many.
         while len(best.latent.weights) > 2:

@@ -19,7 +19,7 @@ from .._typing import Data, Floats
 _QUANTILES = 2**14
 
 
-_bulks: weakref.WeakKeyDictionary["Law", tuple[float, float]] = weakref.WeakKeyDictionary()
+_samples: weakref.WeakKeyDictionary["Law", Floats] = weakref.WeakKeyDictionary()
 
 
 class Law(ABC):
@@ -32,19 +32,20 @@ class Law(ABC):
 
     def _sorted_draws(self) -> Floats:
         """A fixed sample that stands for the law."""
-        sampler = _core.noise.Sampler([self._native()], np.ones((1, 1)))
-        return np.sort(sampler.draw(np.zeros(2**15, dtype=np.intp), 0)[:, 0])
+        if self not in _samples:
+            sampler = _core.noise.Sampler([self._native()], np.ones((1, 1)))
+            _samples[self] = np.sort(sampler.draw(np.zeros(2**18, dtype=np.intp), 0)[:, 0])
+        return _samples[self]
 
     @property
     def _bulk(self) -> tuple[float, float]:
         """The mean and sd, or those of a normal law that has the same bulk."""
         if self._standardised:
             return 0.0, 1.0
-        if self not in _bulks:
-            draws = self._sorted_draws()
-            low, middle, high = np.quantile(draws, [0.1, 0.5, 0.9])
-            _bulks[self] = float(middle), float(high - low) / 2.563
-        return _bulks[self]
+        draws = self._sorted_draws()
+        tenth, n = len(draws) // 10, len(draws)
+        middle = (draws[n // 2] + draws[(n - 1) // 2]) / 2
+        return float(middle), float(draws[-1 - tenth] - draws[tenth]) / 2.563
 
     def _variance_quantiles(self, below: Floats, above: Floats) -> Floats | None:
         """For a law √s·z with z normal, the s with these lower and upper tail probabilities."""
@@ -121,7 +122,9 @@ class Empirical(Stored, Law):
     _standardised = False
 
     def __init__(self, draws: Data) -> None:
-        self.draws: Floats = read_only(read_vector("draws", draws, min_rows=2).values[:, 0])
+        self.draws: Floats = read_only(
+            np.sort(read_vector("draws", draws, min_rows=2).values[:, 0])
+        )
 
     def __repr__(self) -> str:
         return f"Empirical(<{len(self.draws)} draws>)"
@@ -130,7 +133,7 @@ class Empirical(Stored, Law):
         return _core.noise.Law("empirical", self.draws)
 
     def _sorted_draws(self) -> Floats:
-        return np.sort(self.draws)
+        return self.draws
 
 
 @dataclass(frozen=True, eq=False)

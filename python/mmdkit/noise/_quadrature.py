@@ -76,11 +76,11 @@ def _binned(draws: Floats, count: int) -> Mixture:
     variances = np.add.reduceat((draws - np.repeat(means, sizes)) ** 2, edges[:-1]) / sizes
     # Neighbours must overlap. Widen them, and pull the means in to keep the variance, judging
     # both by the bulk so that heavy tails have no say.
-    weights, centre = sizes / len(draws), np.median(draws)
-    spread = np.mean((np.clip(draws, *np.quantile(draws, [0.02, 0.98])) - centre) ** 2)
+    weights, limits = sizes / len(draws), draws[[len(draws) // 50, -1 - len(draws) // 50]]
+    mean = weights @ np.clip(means, *limits)
+    spread = np.clip(draws, *limits).var()
     added = min(np.median(variances) + spread / len(sizes) ** 2, spread / 4)
     shrink = math.sqrt(1 - added / spread) if spread > 0 else 1.0
-    mean = weights @ np.clip(means, *np.quantile(draws, [0.02, 0.98]))
     return Mixture(weights, mean + shrink * (means - mean), variances + added)
 
 

@@ -54,6 +54,10 @@ def _variance_curve(means: Floats, variances: Floats, dof: int) -> Floats:
     # Heavy tails make variances scatter more than chi-squares do.
     dispersion = max(np.mean(dof * (relative / curves[-1] - 1) ** 2) / 2, 1)
     criteria = [fit.fun / dispersion + len(fit.x) * np.log(len(means)) for fit in fits]
+    # They also make an extreme mean go with a large variance, so a U shape is no evidence.
+    _, slope, bend = fits[-1].x
+    if abs(slope) < 3 * bend:
+        del criteria[-1]
     return np.asarray(pooled * curves[int(np.argmin(criteria))])
 
 
