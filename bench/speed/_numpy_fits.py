@@ -83,10 +83,16 @@ def drawn_step(theta: Any, x: Any, err: Any, bandwidth: float, rng: Any) -> Any:
     return _pack(weights, *((shares * part / n).reshape(-1, 2).sum(1) for part in parts))
 
 
-def sgd(step: Callable[[Any], Any], theta: Any, preconditioner: Any, steps: int) -> Any:
-    """Half Newton steps, with the last three quarters of the iterates averaged."""
-    iterates = []
-    for _ in range(steps):
-        theta = theta - 0.5 * preconditioner @ step(theta)
+def sgd(
+    step: Callable[[Any], Any], theta: Any, preconditioner: Any, stderr: Any, steps: int
+) -> Any:
+    """Newton steps that shrink with their noise, and the mean of the last three quarters."""
+    iterates, previous, noise = [], None, 3.0
+    for index in range(steps):
+        newton = preconditioner @ step(theta)
+        theta = theta - newton / max(2, 3 * noise)
+        if previous is not None:
+            noise += (np.mean(((newton - previous) / stderr) ** 2) / 2 - noise) / min(index, 20)
         iterates.append(theta)
+        previous = newton
     return np.mean(iterates[steps // 4 :], axis=0)

@@ -105,7 +105,11 @@ def _whole_fit(n: int, budget: float) -> list[Any]:
     def theirs() -> Any:
         rng = np.random.default_rng(0)
         return pure.sgd(
-            lambda at: pure.integrated_step(at, x, err, _BANDWIDTH, rng), _START, inverse, steps
+            lambda at: pure.integrated_step(at, x, err, _BANDWIDTH, rng),
+            _START,
+            inverse,
+            stderr,
+            steps,
         )
 
     for found in (ours()[0], theirs()):

@@ -63,10 +63,8 @@ class Walker {
 
   [[nodiscard]] Index steps() const { return steps_; }
 
-  // Long enough to average the steps' noise down to about a standard error.
   Round round() {
-    const auto wanted =
-        static_cast<Index>(std::clamp<double>(noise_, kMinRoundSteps, kMaxRoundSteps));
+    const auto wanted = static_cast<Index>(std::max<double>(memory(), kMinRoundSteps));
     const Index length = padded(wanted, objective_.steps_per_epoch());
     Round round{VectorXd::Zero(theta_.size()), VectorXd::Zero(theta_.size())};
     for (Index s = 0; s < length; ++s) step(1.0 / length, round);
@@ -75,15 +73,17 @@ class Walker {
   }
 
  private:
+  // Steps to average over so that the iterates stay within half a standard error of the minimum.
+  // Further out the objective is not quadratic, and their mean would be biased.
+  [[nodiscard]] double memory() const { return std::min<double>(3 * noise_, kMaxRoundSteps); }
+
   void step(double share, Round& round) {
     const auto terms = objective_.step(theta_.data(), inliers_, settings_.first_step + steps_);
     const VectorXd newton =
         -settings_.preconditioner * Eigen::Map<const VectorXd>(terms.data() + 2, theta_.size());
     if (!newton.allFinite()) throw std::domain_error("the model's gradient is not finite");
-    // At most half a Newton step, one an epoch, and what keeps the iterates within about a
-    // standard error of the minimum, where the objective is quadratic.
-    const double rate = 1 / std::max({2.0, 1.0 * objective_.steps_per_epoch(),
-                                      std::min(noise_, 1.0 * kMaxRoundSteps)});
+    // At most half a Newton step, and one an epoch.
+    const double rate = 1 / std::max({2.0, 1.0 * objective_.steps_per_epoch(), memory()});
     VectorXd next = rate * newton;
     next /= std::max(1.0, next.cwiseQuotient(settings_.longest_step).lpNorm<Eigen::Infinity>());
     next += theta_;
@@ -114,7 +114,7 @@ class Walker {
   double inliers_;
   Index steps_ = 0;
   VectorXd previous_;  // Newton step
-  double noise_ = 10;  // its variance, in squared standard errors
+  double noise_ = 3;   // its variance, in squared standard errors
   double self_ = 0;    // running means, whose ratio is the best inlier fraction
   double cross_ = 0;
 };

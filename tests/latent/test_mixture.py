@@ -190,10 +190,18 @@ def test_score_prefers_the_right_size_and_needs_error_bars(fitted):
         fit.score(X)
 
 
-def test_goodness_of_fit_passes_the_truth_and_rejects_too_few_components(fitted):
-    fit, X, err = fitted
+def test_goodness_of_fit_is_calibrated():
+    pvalues = []
+    for seed in range(12):
+        X, err = mix(seed, n=300)
+        test = Mixture(3).fit(X, err=err).goodness_of_fit
+        pvalues.append(test(X, err=err, n_resamples=4, n_jobs=1, random_state=seed).pvalue)
+    assert np.mean(pvalues) == pytest.approx(0.6, abs=0.2)  # uniform on 0.2, 0.4, … 1
+
+
+def test_goodness_of_fit_rejects_too_few_components(fitted):
+    _, X, err = fitted
     options = {"err": err, "n_resamples": 19, "n_jobs": 1, "random_state": 0}
-    assert fit.goodness_of_fit(X, **options).pvalue > 0.05
     assert Mixture(2).fit(X, err=err).goodness_of_fit(X, **options).pvalue == 0.05
 
 
