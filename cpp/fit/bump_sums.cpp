@@ -23,6 +23,7 @@ RowBlocks::RowBlocks(const double* values, const double* weights, const double* 
     total_weight_ += weights[row];
     for (Index i = 0; i < dim; ++i) put(values[row * dim + i]);
     const double* covariance = noise + (noise_rows > 1 ? row : 0) * dim * dim;
+    shares_noise_ = shares_noise_ && std::equal(noise, noise + dim * dim, covariance);
     for (Index i = 0; i < dim; ++i) {
       for (Index j = 0; j <= i; ++j) put(covariance[i * dim + j]);
     }
@@ -172,6 +173,19 @@ std::vector<double> BumpSums::walk(const RowBlocks& rows, const Walk& how, Index
     }
   };
   return parallel::sum_blocks(ceil_div(n_blocks, run), width, block_cost * n_blocks, walk_run);
+}
+
+bool BumpSums::can_share(const RowBlocks& rows) const {
+  return rows.shares_noise() && !rows.has_roots() && model_.shift_size() == 0;
+}
+
+SharedBumps BumpSums::shared(const RowBlocks& rows) const {
+  return {model_.dim(), bumps_, nodes_, map_, rows.block(0) + (1 + model_.dim()) * kBumpRows};
+}
+
+Eigen::VectorXd BumpSums::mean(const RowBlocks& rows, const SharedBumps& bumps,
+                               const double* moments) const {
+  return to_params(bumps.features(moments, n_features())).transpose() / rows.total_weight();
 }
 
 Eigen::VectorXd BumpSums::mean(const RowBlocks& rows, const Walk& how) const {

@@ -9,6 +9,7 @@
 #include <functional>
 #include <memory>
 
+#include "fit/shared_bumps.hpp"
 #include "models/latent_mixture.hpp"
 
 namespace mmdkit::fit {
@@ -25,6 +26,7 @@ class RowBlocks {
   [[nodiscard]] Index n_rows() const { return n_; }
   [[nodiscard]] Index dim() const { return dim_; }
   [[nodiscard]] bool has_roots() const { return width_ > 1 + dim_ + triangle(dim_); }
+  [[nodiscard]] bool shares_noise() const { return shares_noise_; }
   [[nodiscard]] double total_weight() const { return total_weight_; }
   // Weights, values, noise and roots, each of stride kBumpRows. Padding has no weight.
   [[nodiscard]] const double* block(Index b) const { return &data_[b * width_ * simd::kBumpRows]; }
@@ -33,6 +35,7 @@ class RowBlocks {
   Index n_;
   Index dim_;
   Index width_;
+  bool shares_noise_ = true;
   double total_weight_ = 0;
   std::vector<double> data_;
 };
@@ -98,6 +101,13 @@ class BumpSums {
   [[nodiscard]] Eigen::VectorXd mean(const RowBlocks& rows, const Walk& how) const;
   // Adds each row's own, times `factor`, to its place in an Objective's row terms.
   void add_row_terms(const RowBlocks& rows, const Walk& how, double factor, double* out) const;
+
+  // The fast form for rows that share their noise, where no covariate or bias tells them apart.
+  [[nodiscard]] bool can_share(const RowBlocks& rows) const;
+  [[nodiscard]] SharedBumps shared(const RowBlocks& rows) const;
+  // As `mean`, from the moments that the fast form added up.
+  [[nodiscard]] Eigen::VectorXd mean(const RowBlocks& rows, const SharedBumps& bumps,
+                                     const double* moments) const;
 
   // From rows of features to rows of (value, gradient in θ).
   [[nodiscard]] Eigen::MatrixXd to_params(const Eigen::Ref<const Eigen::MatrixXd>& features) const;

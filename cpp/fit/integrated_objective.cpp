@@ -4,12 +4,15 @@
 #include <stdexcept>
 #include <utility>
 
+#include "parallel/blocks.hpp"
+
 namespace mmdkit::fit {
 namespace {
 
 using simd::kBumpRows;
 
 constexpr Index kStepRows = 4096;
+constexpr Index kRunBlocks = 4;
 
 enum Purpose : std::uint8_t { kFixed, kSteps, kTwin };
 
@@ -49,41 +52,88 @@ BumpSums IntegratedObjective::sums(const double* theta, Slots slots) const {
   return {*model_, theta, slots, kernel_, no_nodes_, no_map_};
 }
 
-// Moves a row to x − e, or for the self term to e′ − e. Both terms see the same e, so that their
-// simulation errors partly cancel.
+// Errors e and then e′ for `count` rows from `first`, as (dim, 2, count).
+const std::vector<double>& IntegratedObjective::errors(random::Key key, Index first,
+                                                       Index count) const {
+  thread_local models::Batch batch;
+  thread_local NoisyDraws::Workspace work;
+  batch.count = count;
+  batch.copies = 2;
+  batch.rows.resize(count);
+  for (Index i = 0; i < count; ++i) batch.rows[i] = std::min(first + i, n_rows() - 1);
+  batch.values.assign(model_->dim() * 2 * count, 0.0);
+  noise_->add(key.fold(first), 1, batch, work);
+  return batch.values;
+}
+
+// Moves a block's rows to x − e, or for the self term from zero to e′ − e. Both terms see the same
+// e, so that their simulation errors partly cancel.
+void IntegratedObjective::move(Slots slots, const std::vector<double>& errors, Index count,
+                               double* values) const {
+  const auto add_scaled = simd::active().fit->add_scaled;
+  for (Index j = 0; j < model_->dim(); ++j) {
+    add_scaled(-1, &errors[2 * j * count], count, values + j * kBumpRows);
+    if (slots == Slots::pairs)
+      add_scaled(1, &errors[(2 * j + 1) * count], count, values + j * kBumpRows);
+  }
+}
+
 BumpSums::Walk IntegratedObjective::noisy(Slots slots, random::Key key) const {
   BumpSums::Walk how;
-
   how.move = [this, slots, key](Index first, Index count, double* values) {
-    thread_local models::Batch batch;
-    thread_local NoisyDraws::Workspace work;
-    batch.count = count;
-    batch.copies = 1;
-    batch.rows.resize(count);
-    for (Index i = 0; i < count; ++i) batch.rows[i] = std::min(first + i, n_rows() - 1);
-    for (Index draw = 0; draw < (slots == Slots::pairs ? 2 : 1); ++draw) {
-      batch.values.assign(model_->dim() * count, 0.0);
-      noise_->add(key.fold(first + draw), 1, batch, work);
-      for (Index j = 0; j < model_->dim(); ++j) {
-        simd::active().fit->add_scaled(draw == 0 ? -1 : 1, &batch.values[j * count], count,
-                                       values + j * kBumpRows);
-      }
-    }
+    move(slots, errors(key, first, count), count, values);
   };
   return how;
 }
 
-std::vector<double> IntegratedObjective::evaluate(const double* theta) const {
-  std::vector<double> terms;
-  for (const Slots slots : {Slots::pairs, Slots::components}) {
-    const BumpSums bumps = sums(theta, slots);
-    Eigen::VectorXd term = Eigen::VectorXd::Zero(1 + n_params());
-    for (Index pass = 0; pass < passes_; ++pass) {
-      term += bumps.mean(*rows_, noisy(slots, key_.fold(kFixed).fold(pass))) / passes_;
+Eigen::MatrixX2d IntegratedObjective::terms(const double* theta, random::Key key, Index first_block,
+                                            Index stride) const {
+  const BumpSums self = sums(theta, Slots::pairs);
+  const BumpSums cross = sums(theta, Slots::components);
+  Eigen::MatrixX2d out(1 + n_params(), 2);
+  if (!cross.can_share(*rows_)) {
+    for (const Slots slots : {Slots::pairs, Slots::components}) {
+      BumpSums::Walk how = noisy(slots, key);
+      how.first_block = first_block;
+      how.stride = stride;
+      out.col(slots == Slots::pairs ? 0 : 1) =
+          (slots == Slots::pairs ? self : cross).mean(*rows_, how);
     }
-    terms.insert(terms.end(), term.begin(), term.end());
+    return out;
   }
-  return terms;
+
+  const SharedBumps pairs = self.shared(*rows_);
+  const SharedBumps components = cross.shared(*rows_);
+  const Index d = model_->dim();
+  const Index n_blocks = ceil_div(ceil_div(n_rows(), kBumpRows) - first_block, stride);
+  const auto add_run = [&](Index run, int, double* partial) {
+    std::vector<double> values(d * kBumpRows);
+    for (Index b = run * kRunBlocks; b < std::min((run + 1) * kRunBlocks, n_blocks); ++b) {
+      const Index first = (first_block + b * stride) * kBumpRows;
+      const Index count = padded(std::min(kBumpRows, n_rows() - first));
+      const double* block = rows_->block(first / kBumpRows);
+      const std::vector<double>& drawn = errors(key, first, count);
+      std::fill(values.begin(), values.end(), 0.0);
+      move(Slots::pairs, drawn, count, values.data());
+      pairs.add_moments(values.data(), block, count, partial);
+      std::copy_n(block + kBumpRows, values.size(), values.begin());
+      move(Slots::components, drawn, count, values.data());
+      components.add_moments(values.data(), block, count, partial + pairs.n_moments());
+    }
+  };
+  const Index width = pairs.n_moments() + components.n_moments();
+  const double cost = n_blocks * kBumpRows * (0.5 * width + 20.0 * d);
+  const auto moments = parallel::sum_blocks(ceil_div(n_blocks, kRunBlocks), width, cost, add_run);
+  out << self.mean(*rows_, pairs, moments.data()),
+      cross.mean(*rows_, components, &moments[pairs.n_moments()]);
+  return out;
+}
+
+std::vector<double> IntegratedObjective::evaluate(const double* theta) const {
+  Eigen::MatrixX2d mean = Eigen::MatrixX2d::Zero(1 + n_params(), 2);
+  for (Index pass = 0; pass < passes_; ++pass)
+    mean += terms(theta, key_.fold(kFixed).fold(pass), 0, 1) / passes_;
+  return {mean.data(), mean.data() + mean.size()};
 }
 
 void IntegratedObjective::row_terms(const double* theta, double* out) const {
@@ -98,19 +148,15 @@ void IntegratedObjective::row_terms(const double* theta, double* out) const {
 
 std::vector<double> IntegratedObjective::step(const double* theta, double inlier_fraction,
                                               Index index) const {
-  const auto term = [&](Slots slots) -> Eigen::VectorXd {
-    BumpSums::Walk how = noisy(slots, key_.fold(kSteps).fold(index));
-    how.stride = steps_per_epoch();  // a minibatch spans the data, however they are sorted
-    how.first_block = index % how.stride;
-    return sums(theta, slots).mean(*rows_, how) * how.stride;
-  };
-  const Eigen::VectorXd self = term(Slots::pairs);
-  const Eigen::VectorXd cross = term(Slots::components);
-  std::vector<double> terms{self[0], cross[0]};
+  // Every so many blocks, so that a minibatch spans the data however they are sorted.
+  const Index stride = steps_per_epoch();
+  const Eigen::MatrixX2d found =
+      stride * terms(theta, key_.fold(kSteps).fold(index), index % stride, stride);
+  std::vector<double> out{found(0, 0), found(0, 1)};
   for (Index j = 1; j <= n_params(); ++j) {
-    terms.push_back(inlier_fraction * (inlier_fraction * self[j] - 2 * cross[j]));
+    out.push_back(inlier_fraction * (inlier_fraction * found(j, 0) - 2 * found(j, 1)));
   }
-  return terms;
+  return out;
 }
 
 }  // namespace mmdkit::fit

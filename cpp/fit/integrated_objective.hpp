@@ -28,7 +28,12 @@ class IntegratedObjective final : public StochasticObjective {
 
  private:
   [[nodiscard]] BumpSums sums(const double* theta, Slots slots) const;
+  [[nodiscard]] const std::vector<double>& errors(random::Key key, Index first, Index count) const;
+  void move(Slots slots, const std::vector<double>& errors, Index count, double* values) const;
   [[nodiscard]] BumpSums::Walk noisy(Slots slots, random::Key key) const;
+  // S and C with their gradients, in columns, from one draw for each row of some blocks.
+  [[nodiscard]] Eigen::MatrixX2d terms(const double* theta, random::Key key, Index first_block,
+                                       Index stride) const;
 
   std::shared_ptr<const models::LatentMixture> model_;
   std::shared_ptr<const RowBlocks> rows_;

@@ -1,6 +1,9 @@
 #include "fit/mixture_objective.hpp"
 
+#include <algorithm>
 #include <utility>
+
+#include "parallel/blocks.hpp"
 
 namespace mmdkit::fit {
 
@@ -25,14 +28,29 @@ BumpSums MixtureObjective::sums(const double* theta, Slots slots) const {
   return {*model_, theta, slots, kernel_, slots == Slots::pairs ? pair_nodes_ : nodes_, map_};
 }
 
+Eigen::VectorXd MixtureObjective::cross_term(const double* theta) const {
+  using simd::kBumpRows;
+  const BumpSums all = sums(theta, Slots::components);
+  if (n_rows() <= 2 * kBumpRows || !all.can_share(*rows_)) return all.mean(*rows_, {});
+  const SharedBumps bumps = all.shared(*rows_);
+  const Index run =
+      kBumpRows * std::clamp<Index>(n_rows() / (16 * kBumpRows), 1, 1 + 1000 / bumps.size());
+  const auto add_run = [&](Index index, int, double* partial) {
+    for (Index row = index * run; row < std::min((index + 1) * run, n_rows()); row += kBumpRows) {
+      const double* block = rows_->block(row / kBumpRows);
+      bumps.add_moments(block + kBumpRows, block, kBumpRows, partial);
+    }
+  };
+  const double cost = 0.5 * bumps.n_moments() * n_rows();
+  return all.mean(
+      *rows_, bumps,
+      parallel::sum_blocks(ceil_div(n_rows(), run), bumps.n_moments(), cost, add_run).data());
+}
+
 std::vector<double> MixtureObjective::evaluate(const double* theta) const {
-  std::vector<double> terms;
-  for (const Slots slots : {Slots::pairs, Slots::components}) {
-    const Eigen::VectorXd term =
-        sums(theta, slots).mean(slots == Slots::pairs ? *self_rows_ : *rows_, {});
-    terms.insert(terms.end(), term.begin(), term.end());
-  }
-  return terms;
+  Eigen::VectorXd terms(2 * (1 + n_params()));
+  terms << sums(theta, Slots::pairs).mean(*self_rows_, {}), cross_term(theta);
+  return {terms.begin(), terms.end()};
 }
 
 void MixtureObjective::row_terms(const double* theta, double* out) const {

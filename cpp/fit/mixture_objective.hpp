@@ -23,6 +23,7 @@ class MixtureObjective final : public Objective {
 
  private:
   [[nodiscard]] BumpSums sums(const double* theta, Slots slots) const;
+  [[nodiscard]] Eigen::VectorXd cross_term(const double* theta) const;
 
   std::shared_ptr<const models::LatentMixture> model_;
   std::shared_ptr<const RowBlocks> rows_;

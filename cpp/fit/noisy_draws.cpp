@@ -73,8 +73,9 @@ void NoisyDraws::add(random::Key key, Index run, models::Batch& batch, Workspace
   }
 
   const Index size = batch.copies * count;
+  if (run == 1) work.errors.swap(work.shared);
   work.errors.resize(dim * size);
-  for (Index copy = 0; copy < dim * batch.copies; ++copy) {
+  for (Index copy = 0; run > 1 && copy < dim * batch.copies; ++copy) {
     std::copy_n(&work.shared[copy / run * count], count, &work.errors[copy * count]);
   }
   work.slopes.resize(trends_.size() * size);

@@ -44,7 +44,8 @@ void Sampler::draw(random::Key key, const Index* rows, Index count, Index copies
   standard_draws(key, n, correlated_ ? mixed.data() : out);
   if (correlated_) std::fill_n(out, dim_ * n, 0.0);
 
-  std::vector<double> factor(count);
+  thread_local std::vector<double> factor;
+  factor.resize(count);
   for (Index entry = 0; entry < width_; ++entry) {
     for (Index i = 0; i < count; ++i)
       factor[i] = bars_[(rows_ == 1 ? 0 : rows[i]) * width_ + entry];

@@ -125,4 +125,44 @@ inline void nearest_bump(const BumpBlock& block, double* out) {
   });
 }
 
+inline void add_moments(Index dim, const double* shapes, Index n_bumps, const double* values,
+                        const double* weights, Index count, double* moments) {
+  with_dim(dim, [&](auto d) {
+    auto r = scratch<1>(d);
+    auto first = scratch<1>(d);
+    auto second = scratch<2>(d);
+    for (Index b = 0; b < n_bumps; ++b, shapes += d + triangle(d), moments += 1 + d + triangle(d)) {
+      // Exponents, exponentials and sums in three short loops, which the processor overlaps better.
+      std::array<Vec, kBumpRows / kLanes> bump;
+      for (Index row = 0; row < count; row += kLanes) {
+        Vec exponent{};
+        for (Index i = 0; i < d; ++i) {
+          r[i] = load(values + i * kBumpRows + row) - shapes[i];
+          Vec part = 0.5 * shapes[d + lower(i, i)] * r[i];
+          for (Index j = 0; j < i; ++j) part += shapes[d + lower(i, j)] * r[j];
+          exponent -= part * r[i];
+        }
+        bump[row / kLanes] = min(exponent, Vec{});
+      }
+      for (Index v = 0; v < count / kLanes; ++v) bump[v] = exp(bump[v]);
+      Vec total{};
+      std::fill(first.begin(), first.end(), Vec{});
+      std::fill(second.begin(), second.end(), Vec{});
+      for (Index row = 0; row < count; row += kLanes) {
+        const Vec value = bump[row / kLanes] * load(weights + row);
+        total += value;
+        for (Index i = 0; i < d; ++i) {
+          r[i] = load(values + i * kBumpRows + row) - shapes[i];
+          const Vec slope = value * r[i];
+          first[i] += slope;
+          for (Index j = 0; j <= i; ++j) second[lower(i, j)] += slope * r[j];
+        }
+      }
+      moments[0] += sum(total);
+      for (Index i = 0; i < d; ++i) moments[1 + i] += sum(first[i]);
+      for (Index e = 0; e < triangle(d); ++e) moments[1 + d + e] += sum(second[e]);
+    }
+  });
+}
+
 }  // namespace mmdkit::simd

@@ -37,7 +37,7 @@ void add_product(double a, const double* x, const double* y, Index count, double
 
 }  // namespace
 
-const FitOps kFitOps{add_bumps,  nearest_bump, add_weighted,  log_likelihood,
-                     add_scaled, add_product,  draw_gradients};
+const FitOps kFitOps{add_bumps,      nearest_bump, add_moments, add_weighted,
+                     log_likelihood, add_scaled,   add_product, draw_gradients};
 
 }  // namespace mmdkit::simd

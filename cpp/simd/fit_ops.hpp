@@ -77,6 +77,10 @@ struct FitOps {
   void (*add_bumps)(const BumpBlock& block, double* out);
   // The smallest ½ rᵀA⁻¹r of each row: the lift that keeps a far row's bumps from underflowing.
   void (*nearest_bump)(const BumpBlock& block, double* out);
+  // For bumps exp(−½ rᵀPr), each given in `shapes` by its mean and the triangle of P, adds the
+  // rows' weighted sums of φ, φ r and φ r rᵀ to `moments`, (bumps, 1 + dim + triangle).
+  void (*add_moments)(Index dim, const double* shapes, Index n_bumps, const double* values,
+                      const double* weights, Index count, double* moments);
   // totals[f] += Σ weights[i] · rows[f][i], for rows of stride kBumpRows.
   void (*add_weighted)(const double* rows, Index n_features, const double* weights, Index count,
                        double* totals);

@@ -82,6 +82,14 @@ def test_closed_form_matches_the_formula(layout, n, correlated, simd):
     assert_gradients_match_differences(objective, theta)
 
 
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_rows_that_share_an_error_bar_take_a_path_with_the_same_result(layout, simd):
+    plan, rows, theta = make(layout, 333, "laplace", correlated=True)
+    objective = plan.exact_objective(replace(rows, noise=rows.noise.take(slice(1))), 333)
+    mean = np.average(objective.row_terms(theta), axis=0, weights=rows.weights)
+    assert objective.evaluate(theta) == pytest.approx(mean, rel=1e-11, abs=1e-15)
+
+
 def test_merging_similar_error_bars_costs_far_less_than_a_standard_error():
     plan, rows, theta = make((2, 1, 2, 0), 5000)
     merged, unmerged = (plan.exact_objective(rows, size).evaluate(theta) for size in (5000, 1e30))
