@@ -137,7 +137,7 @@ def solve_sgd(problem: Problem, control: Control) -> Solution:
     for attempt in range(control.max_iter):
         start = theta
         theta, simulation, pi, converged = _run_sgd(
-            problem, start, curvature, control, attempt, 100 << min(attempt, 20)
+            problem, start, curvature, control, attempt, 250 << min(attempt, 20)
         )
         moved = np.abs(problem.squared(theta) - problem.squared(start))
         shift = (moved / problem.squared(problem.units)).max()

@@ -17,7 +17,8 @@ def _error_bars(X: Table, y: Table, x_err: Data, y_err: Data, err_cov: Data) -> 
         if x_err is not None or y_err is not None:
             raise ValueError("err_cov covers [X, y], so it cannot be given with x_err or y_err")
         units = (X.units or y.units) and (X.units or (None,) * X.d) + (y.units or (None,))
-        both = Table("[X, y]", np.empty((X.n, X.d + 1)), units=units)
+        columns = X.columns and (*X.columns, None)
+        both = Table("[X, y]", np.empty((X.n, X.d + 1)), columns=columns, units=units)
         return read_error_bars(both, None, err_cov)
     if x_err is None and y_err is None:
         return None
