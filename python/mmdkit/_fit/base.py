@@ -18,7 +18,6 @@ from .._input import (
     draw_seed,
     read_table,
     read_vector,
-    unit_names,
 )
 from .._storage import Stored
 from .._typing import Data, Floats, Seed
@@ -107,7 +106,7 @@ class MinimumMMD(Stored, BaseEstimator):  # type: ignore[misc]
             "inlier_fraction_": solution.inlier_fraction,
             "n_features_in_": X.d,
             "_columns": X.columns,
-            "_units": unit_names(X.units),
+            "_units": X.units and tuple(None if unit is None else str(unit) for unit in X.units),
             "_size": fitted.size,
             "_notes": [message for message, _ in complaints],
             "_plain_estimates": fitted.estimates.to_plain(),
