@@ -16,6 +16,8 @@
 
 #include "bindings/common.hpp"
 #include "models/model.hpp"
+#include "random/generator.hpp"
+#include "simd/fit_ops.hpp"
 
 namespace mmdkit::bindings {
 
@@ -45,46 +47,87 @@ class CallbackModel final : public models::Model {
   void draw(const double* theta, models::Batch& batch) const override {
     const py::gil_scoped_acquire gil;
     const Index count = batch.count;
-    const Index runs = batch.copies / strata();
+    const Pool pool = plan_pool(batch);
+    IndexArray rows(rows_ == 0 ? pool.size : count);
+    for (Index i = 0; i < rows.size(); ++i) rows.mutable_data()[i] = batch.rows[i % count];
     const auto [values, slopes] =
-        draw_(Array(n_params_, theta), batch.key.k0, IndexArray(count, batch.rows.data()), runs)
+        draw_(Array(n_params_, theta), batch.key.k0, rows, pool.size / rows.size())
             .cast<std::pair<Array, Array>>();
-    const Index size = batch.copies * count;
-    const Index each = gradient_ == kPathwise ? dim_ * size : gradient_ == kScore ? size : 1;
-    require(values.size() == dim_ * size && slopes.size() == n_params_ * each,
+    require(values.size() == dim_ * strata() * pool.size &&
+                slopes.size() == n_params_ * (gradient_ == kSecant ? 1 : fields() * pool.size),
             "the model's callback returned arrays of the wrong size");
     batch.state = to_vector(slopes);
-    const double* from = values.data();
-    for (Index block = 0; block < dim_ * batch.copies; ++block, from += count) {
-      const Index copy = block % runs * strata() + block / runs % strata();
-      std::copy_n(from, count, &batch.values[block / batch.copies * size + copy * count]);
-    }
+    const Index runs = batch.copies / strata();
     for (Index copy = 0; copy < batch.copies; ++copy) {
       batch.weights[copy] = (copy % strata() == 0 ? 2.0 : 2 * kProbeWeight) / runs;
+    }
+    for (const Window& window : pool.windows) {
+      for (Index block = 0; block < dim_ * strata(); ++block) {
+        const Index copy =
+            block / strata() * batch.copies + window.run * strata() + block % strata();
+        std::copy_n(values.data() + block * pool.size + window.start, window.length,
+                    &batch.values[copy * count + window.lane]);
+      }
     }
   }
 
   void backward(const double* /*theta*/, const models::Batch& batch, const double* pull,
                 const double* share, double* out) const override {
+    const simd::FitOps& ops = *simd::active().fit;
     const Index count = batch.count;
-    std::fill_n(out, n_params_ * count, 0.0);
+    const Pool pool = plan_pool(batch);
     const double* factors = gradient_ == kPathwise ? pull : share;
-    const Index blocks = (gradient_ == kPathwise ? dim_ : 1) * batch.copies;
-    for (Index j = 0; j < n_params_; ++j, out += count) {
-      for (Index block = 0; block < blocks; block += strata()) {
+    std::fill_n(out, n_params_ * count, 0.0);
+    for (const auto& [run, lane, start, length] : pool.windows) {
+      for (Index j = 0; j < n_params_; ++j) {
+        double* to = out + j * count + lane;
         if (gradient_ == kSecant) {
-          const double* above = share + (block + 1 + 2 * j) * count;
-          const double factor = batch.state[j] / kProbeWeight;
-          for (Index i = 0; i < count; ++i) out[i] += factor * (above[i] - above[count + i]);
-        } else {
-          const double* slopes = &batch.state[(j * blocks + block) * count];
-          for (Index i = 0; i < count; ++i) out[i] += factors[block * count + i] * slopes[i];
+          const double* above = share + (run * strata() + 1 + 2 * j) * count + lane;
+          ops.add_scaled(batch.state[j] / kProbeWeight, above, length, to);
+          ops.add_scaled(-batch.state[j] / kProbeWeight, above + count, length, to);
+          continue;
+        }
+        for (Index f = 0; f < fields(); ++f) {
+          ops.add_product(1, factors + (f * batch.copies + run) * count + lane,
+                          &batch.state[(j * fields() + f) * pool.size + start], length, to);
         }
       }
     }
   }
 
  private:
+  // One run of `length` lanes, from `lane` on, takes the callback's draws from `start` on.
+  struct Window {
+    Index run;
+    Index lane;
+    Index start;
+    Index length;
+  };
+  struct Pool {
+    Index size;
+    std::vector<Window> windows;
+  };
+
+  // Draws from Python cost far more than kernel values, so without covariates several lanes share
+  // each one. A lane's two sets come from different halves of the pool, and stay independent.
+  [[nodiscard]] Pool plan_pool(const models::Batch& batch) const {
+    constexpr Index kWindow = 128;
+    const Index runs = batch.copies / strata();
+    const Index half = std::max<Index>(runs * batch.count / 16, 8 * kWindow);
+    Pool pool{rows_ == 0 ? 2 * half : runs * batch.count, {}};
+    random::Generator generator(batch.key.fold(0));
+    for (Index lane = 0; lane < batch.count; lane += kWindow) {
+      for (Index run = 0; run < runs; ++run) {
+        const Index start = rows_ == 0 ? 2 * run / runs * half + generator.below(half - kWindow + 1)
+                                       : run * batch.count + lane;
+        pool.windows.push_back({run, lane, start, std::min(kWindow, batch.count - lane)});
+      }
+    }
+    return pool;
+  }
+
+  [[nodiscard]] Index fields() const { return gradient_ == kPathwise ? dim_ : 1; }
+
   // Draws beside θ weigh too little to change the objective, but their shares still measure it.
   static constexpr double kProbeWeight = 1e-20;
 

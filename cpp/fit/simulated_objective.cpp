@@ -13,10 +13,12 @@ namespace mmdkit::fit {
 namespace {
 
 constexpr Index kSetSize = 4;
-constexpr Index kSharedTargets = 8;
-constexpr Index kStepLanes = 1024;
-constexpr Index kNativeLanes = 64;  // a block's draws stay in the first-level cache
-constexpr Index kCallbackLanes = 4096;
+constexpr Index kStepLanes = 1024;  // of sets that size
+// Where all rows share one law, a lane takes twice as many rows as a set has draws. Most noise in
+// a weakly determined direction comes from the choice of pairs, which larger sets average out.
+constexpr Index kSharedSetSize = 16;
+constexpr Index kNativeDraws = 512;  // a block's draws stay in the first-level cache
+constexpr Index kCallbackDraws = 65536;
 
 enum Purpose : std::uint8_t { kOrder, kEvaluate, kRows, kSteps, kTwin };
 
@@ -50,8 +52,7 @@ SimulatedObjective::SimulatedObjective(std::shared_ptr<const models::Model> mode
       total_draws_(total_draws),
       row_draws_(row_draws),
       order_(weights_.size()),
-      callback_(model_->is_callback() || (noise_ && noise_->is_callback())),
-      copies_(2 * model_->strata() * std::max<Index>(kSetSize / model_->strata(), 1)) {
+      callback_(model_->is_callback() || (noise_ && noise_->is_callback())) {
   const Index n = std::ssize(weights_);
   const Index conditional_rows = model_->conditional_rows();
   if (n == 0 || kernel_.dim != model_->dim() || std::ssize(values_) != n * kernel_.dim ||
@@ -66,9 +67,12 @@ SimulatedObjective::SimulatedObjective(std::shared_ptr<const models::Model> mode
   random::Generator(key_.fold(kOrder)).shuffle(order_.data(), n);
 
   const bool conditional = conditional_rows != 0 || (noise_ && noise_->conditional());
-  targets_ = conditional ? 1 : kSharedTargets;
-  epoch_slots_ = n * std::max<Index>(kStepLanes * targets_ / n, 1);
-  steps_per_epoch_ = ceil_div(epoch_slots_, kStepLanes * targets_);
+  const Index set_size = conditional ? kSetSize : kSharedSetSize;
+  copies_ = 2 * model_->strata() * std::max<Index>(set_size / model_->strata(), 1);
+  targets_ = conditional ? 1 : 2 * set_size;
+  const Index step_slots = kStepLanes * kSetSize / set_size * targets_;
+  epoch_slots_ = n * std::max<Index>(step_slots / n, 1);
+  steps_per_epoch_ = ceil_div(epoch_slots_, step_slots);
 }
 
 std::shared_ptr<StochasticObjective> SimulatedObjective::twin() const {
@@ -125,7 +129,8 @@ void SimulatedObjective::differentiate(const double* theta, double self_factor, 
 std::vector<double> SimulatedObjective::sum_lanes(
     const double* theta, random::Key key, Span span, Index width,
     const std::function<void(Lanes&, Span, double*)>& visit) const {
-  const Index size = (callback_ ? kCallbackLanes : kNativeLanes) * span.targets;
+  const Index size =
+      padded(ceil_div(callback_ ? kCallbackDraws : kNativeDraws, copies_)) * span.targets;
   const Index n_slots = span.end - span.begin;
   const double cost = callback_ ? 0 : 15.0 * n_slots / span.targets * copies_ * kernel_.dim;
   return parallel::sum_blocks(

@@ -16,9 +16,11 @@ def simulated_objective(
     weights: Floats,
     noise: _core.fit.NoisyDraws | None,
     seed: int,
+    effort: int = 1,
 ) -> _core.fit.SimulatedObjective:
-    draws = max(_EVALUATION_DRAWS, 4 * len(values))
-    row_draws = max(_ROW_DRAWS, _EVALUATION_DRAWS // len(values))
+    """`effort` multiplies the draws behind the standard errors, for noisy gradients."""
+    draws = max(effort * _EVALUATION_DRAWS, 4 * len(values))
+    row_draws = max(_ROW_DRAWS, min(effort, 8) * _EVALUATION_DRAWS // len(values))
     return _core.fit.SimulatedObjective(
         model, kernel, values, weights, noise, seed, draws, row_draws
     )

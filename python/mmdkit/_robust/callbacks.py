@@ -16,7 +16,7 @@ from ..models._base import Params
 PATHWISE, SCORE, SECANT = range(3)
 SMALL_STEP = 1e-5
 # The witness is zero at the solution, so a long secant adds little bias there, and saves noise.
-_SECANT_STEP = 0.3
+_SECANT_STEP = 0.4
 
 
 @dataclass(frozen=True)
@@ -65,9 +65,9 @@ class Unbounded:
         """Whether a step in u[j] is as long as is safe to try."""
         return bool(step > (0.2 if self._curved[j] else 1e6 * max(abs(self.start[j]), 1)))
 
-    def shortening(self, basis: Floats) -> Floats:
-        """A factor for each column, so that a unit step changes no logarithm by more than two."""
-        return np.asarray(2 / np.abs(basis[self._curved]).max(axis=0, initial=2))
+    def shortened(self, step: Floats) -> Floats:
+        """A step in u that changes no logarithm by more than two."""
+        return np.asarray(step * 2 / np.abs(step[self._curved]).max(initial=2))
 
     def stretch(self, u: Floats) -> Floats:
         """The derivative of each free parameter in its u."""
@@ -77,8 +77,13 @@ class Unbounded:
 
     def draw(self, u: Floats, given: int | Floats, seed: int) -> Floats:
         """(n, d). One seed gives common random numbers."""
-        draws = self.model._simulate(self.params(u), given, np.random.default_rng(seed), self.d)
-        return draws.reshape(-1, self.d)
+        return self.draw_and_state(u, given, seed)[0].reshape(-1, self.d)
+
+    def draw_and_state(self, u: Floats, given: int | Floats, seed: int) -> tuple[Floats, Any]:
+        """Draws in the callback's shape, and the generator's state after them. If that depends on
+        u, as in rejection sampling, later draws do not share their random numbers."""
+        rng = np.random.default_rng(seed)
+        return self.model._simulate(self.params(u), given, rng, self.d), rng.bit_generator.state
 
     def report(self, origin: Floats, basis: Floats) -> Report:
         scales = {
@@ -112,15 +117,21 @@ class Callbacks:
         u = self.origin + self.basis @ theta
         if self.gradient == SECANT:
             return self._secants(u, given, seed)
-        params = simulator.params(u)
-        raw = model._simulate(params, given, np.random.default_rng(seed), simulator.d)
+        raw, state = simulator.draw_and_state(u, given, seed)
         draws = raw.reshape(-1, simulator.d)
+
+        def difference(move: Floats) -> Floats:
+            for step in (SMALL_STEP, -SMALL_STEP):  # one side may cross a rare rejection
+                moved, after = simulator.draw_and_state(u + step * move, given, seed)
+                if after == state:
+                    break
+            return (moved - raw) / step
+
         if theta.size and (model.derivative or model.score):
             chain = self.basis.T * simulator.stretch(u)
-            slopes = np.tensordot(chain, model._slopes(params, given, seed, raw), 1)
+            slopes = np.tensordot(chain, model._slopes(simulator.params(u), given, seed, raw), 1)
         else:
-            moved = [simulator.draw(u + SMALL_STEP * move, given, seed) for move in self.basis.T]
-            slopes = (np.reshape(moved, (len(u), *draws.shape)) - draws) / SMALL_STEP
+            slopes = np.reshape(list(map(difference, self.basis.T)), (len(u), *draws.shape))
         return (draws - self.centre).T, slopes.transpose(0, 2, 1)
 
     def _secants(self, u: Floats, given: int | Floats, seed: int) -> tuple[Floats, Floats]:

@@ -12,7 +12,7 @@ from ..kernels import Kernel
 
 _NEAREST = 6
 _LEAST_SHIFTS = 3
-_PAIRS = 40_000  # that a small sample may use
+
 _SEARCHED = 4096  # rows in one search for neighbours, which bounds its cost in many columns
 _BLOCK = 2**16
 
@@ -28,10 +28,10 @@ def _neighbours(points: Floats) -> tuple[Ints, Ints]:
     return np.concatenate(firsts), np.concatenate(seconds)
 
 
-def _chosen(points: Floats) -> sparse.csr_array:
+def _chosen(points: Floats, budget: int) -> sparse.csr_array:
     """The symmetric matrix of each pair's inverse chance of being chosen."""
     n = len(points)
-    shifts = max(_PAIRS // (2 * n), _LEAST_SHIFTS)
+    shifts = max(budget // (2 * n), _LEAST_SHIFTS)
     if 2 * shifts + _NEAREST >= n:
         return sparse.csr_array(np.ones((n, n)))
 
@@ -47,13 +47,13 @@ def _chosen(points: Floats) -> sparse.csr_array:
     return sparse.csr_array(near + (sampled - sampled * near) * ((n - 1) / (2 * shifts)))
 
 
-def partners(X: Floats, weights: Floats, kernel: Kernel) -> tuple[Ints, Ints, Floats]:
-    """The fields of the core's `Partners`."""
+def partners(X: Floats, weights: Floats, kernel: Kernel, budget: int) -> tuple[Ints, Ints, Floats]:
+    """The fields of the core's `Partners`. A small sample may use `budget` pairs."""
     n, d = X.shape
     X = np.clip(X - X[0], -1e100, 1e100)
     matrix, term = max(kernel._parts(d), key=lambda part: part.term.inverse_bandwidth.sum())
     points = (X if matrix is None else X @ matrix.T) * term.inverse_bandwidth
-    pairs = _chosen(np.clip(points, -1e100, 1e100))
+    pairs = _chosen(np.clip(points, -1e100, 1e100), budget)
     own, other = np.repeat(np.arange(n), np.diff(pairs.indptr)), pairs.indices
     for first in range(0, pairs.nnz, _BLOCK):
         at = slice(first, first + _BLOCK)

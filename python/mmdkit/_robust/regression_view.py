@@ -167,7 +167,8 @@ class RegressionView:
             return simulated_objective(model, self.kernel._native(1), values, weights, None, seed)
         pairs = _NO_PARTNERS
         if self.kernel_x is not None:
-            pairs = partners(rows.covariates, weights, self.kernel_x)
+            budget = 40_000 if table.shape[2] < 8 or isinstance(self.family, Logistic) else 10_000
+            pairs = partners(rows.covariates, weights, self.kernel_x, budget)
         blurs = kernel_blurs(self.kernel._terms(1))
         return _core.models.RegressionObjective(model, values, weights, blurs, *pairs)
 

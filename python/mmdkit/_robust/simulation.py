@@ -1,5 +1,6 @@
 """The fit of a user's simulator."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -7,10 +8,12 @@ import numpy as np
 
 from .._fit.control import Control
 from .._fit.pairing import Pairing
-from .._fit.problem import Objective
+from .._fit.problem import Objective, Problem
 from .._fit.robust import median
 from .._fit.rows import Rows
+from .._fit.sandwich import sandwich
 from .._fit.simulated import simulated_objective
+from .._fit.solvers import Solution
 from .._fit.source import Source
 from ..kernels import Kernel
 from ..models import Simulator
@@ -21,20 +24,38 @@ from .simulator_pilot import Pilot
 
 _PASSES = 3
 _NEAR = 1.0
+_EFFORTS = (6, 24)
 
 
 def _objective(
-    callbacks: Callbacks, kernel: Kernel, pairing: Pairing, seed: int, rows: Rows
+    callbacks: Callbacks, kernel: Kernel, pairing: Pairing, seed: int, rows: Rows, effort: int = 2
 ) -> Objective:
     model = replace(callbacks, covariates=rows.covariates).native()
     values = np.clip(rows.values - callbacks.centre, -FAR, FAR)
     native = kernel._native(values.shape[1])
-    return simulated_objective(model, native, values, rows.weights, pairing.native(rows), seed)
+    noise = pairing.native(rows)
+    return simulated_objective(model, native, values, rows.weights, noise, seed, effort)
 
 
 def _ladder(d: int) -> dict[float, float]:
     """Bandwidths in each column's spread. Joint structure, such as a curve, can be much finer."""
     return {1.0: 1.0} if d == 1 else {0.25 * np.sqrt(d): 0.7, 0.7 * np.sqrt(d): 0.3}
+
+
+def _refined(
+    solution: Solution, problem: Problem, build: Callable[..., Objective], control: Control
+) -> Solution:
+    """Measure the standard errors with ever more draws, until they settle. The curvature along a
+    weakly determined direction can be lost in the noise of the usual number."""
+    for effort in _EFFORTS:
+        finer = replace(problem, sample_objective=build(problem.sample, effort))
+        found = sandwich(finer, solution.theta, control.inlier_fraction)
+        covariance = found.covariance + solution.simulation
+        before, after = np.abs(np.diag(solution.covariance)), np.abs(np.diag(covariance))
+        solution = replace(solution, covariance=covariance, flat=found.flat)
+        if np.allclose(before, after, rtol=0.4, atol=0):  # what is left is half of this change
+            break
+    return solution
 
 
 def fit_simulator(
@@ -52,10 +73,14 @@ def fit_simulator(
         callbacks = Callbacks(simulator, u, basis, gradient, pilot.centre, some.covariates)
         build = partial(_objective, callbacks, kernel, pairing, settings.seed)
         problem, report = make_problem(source, build, np.zeros_like(u)), simulator.report(u, basis)
+        if gradient != PATHWISE:  # differences of these gradients need longer steps
+            problem = replace(problem, units=3 * problem.units)
         solution = solve(problem, report, False, control)
         if control.remaining <= 0 or (np.abs(solution.theta) < _NEAR).all():
             break
         u = u + basis @ solution.theta
+    if u.size and solution.converged:
+        solution = _refined(solution, problem, build, control)
     return Outcome(solution, report.estimates(problem, solution), kernel, "raw", pairing.name)
 
 

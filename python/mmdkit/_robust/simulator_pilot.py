@@ -5,49 +5,79 @@ by least squares, under common random numbers.
 """
 
 import itertools
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import least_squares
 
-from .._fit.robust import centre_and_scale
+from .._fit.robust import centre_and_scale, median
 from .._fit.rows import Rows
 from .._typing import Floats
 from .callbacks import PATHWISE, SCORE, SECANT, SMALL_STEP, Unbounded
+from .law_view import FAR
 
 _DRAWS = 8000
 _LEVELS = np.linspace(0.12, 0.88, 8)
 _PAIRED_COLUMNS = 8
-_EFFECT = 0.1  # that a finite difference should have on the summaries, in robust sds
+_EFFECT = 0.1  # that a finite difference should have on the summaries, in the draws' sds
+_MOST_STEPS = 60
 
 
-def _summaries(values: Floats) -> Floats:
-    """Means between quantiles: of each column, and of the sums and differences of pairs."""
-    columns = list(values.T)
-    for a, b in itertools.combinations(values.T[:_PAIRED_COLUMNS], 2):
-        columns += [(a + b) / 2, (a - b) / 2]
-    ordered, edges = np.sort(columns), _LEVELS * len(values)
+def _bin_means(columns: Floats) -> Floats:
+    """(columns, bins): means between quantiles, which change smoothly even for counts."""
+    edges = _LEVELS * columns.shape[1]
     ranks = np.arange(int(edges[0]), int(np.ceil(edges[-1])))
     shares = np.diff(np.clip(edges[:, None] - ranks, 0, 1), axis=0)
-    return np.asarray(ordered[:, ranks] @ shares.T / (edges[1] - edges[0])).ravel()
+    return np.asarray(np.sort(columns)[:, ranks] @ shares.T / (edges[1] - edges[0]))
 
 
-@dataclass
+def _summaries(values: Floats, floor: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each column's centre and spread, and a description of shape that depends on neither: of the
+    columns, and of the sums and differences of pairs."""
+    bins = _bin_means(values.T)
+    centre, spread = bins.mean(axis=1), (bins[:, -1] - bins[:, 0]) / 1.9 + floor
+    shapes = [(bins - centre[:, None]) / spread[:, None]]
+    standard = ((values - centre) / spread).T[:_PAIRED_COLUMNS]
+    for a, b in itertools.combinations(standard, 2):
+        shapes.append(_bin_means(np.array([a + b, a - b]) / 2))
+    return centre, spread, np.concatenate(shapes, axis=None)
+
+
+@dataclass(frozen=True)
+class _Misfit:
+    gaps: Floats  # (rows, d): the data less the model's centre; one row without covariates
+    spread: Floats  # (d,): of the draws
+    form: Floats  # differences in log spread and in shape
+
+    def vector(self, scale: Floats) -> Floats:
+        """Its squared length is a mean over rows."""
+        gaps = np.clip(self.gaps / scale, -1e50, 1e50)
+        return np.append(gaps / np.sqrt(len(gaps)), self.form / 2)
+
+    def weights(self, scale: Floats) -> Floats:
+        """They discount rows that are far off."""
+        gaps = np.clip(self.gaps / scale, -1e50, 1e50) * (len(self.gaps) > 1)
+        return np.append(1 / (1 + (gaps / 2) ** 2) ** 2, np.ones_like(self.form))
+
+
 class Pilot:
-    simulator: Unbounded
-    rows: Rows  # equally weighted
-    seed: int
-    scale: Floats = field(init=False)  # (d,): of the data, or of a conditional model's residuals
-
-    def __post_init__(self) -> None:
-        rows, self._conditional = self.rows, self.simulator.model.conditional
-        self._copies = max(_DRAWS // len(rows), 8 if self._conditional else 1)
+    def __init__(self, simulator: Unbounded, rows: Rows, seed: int) -> None:
+        """The rows are equally weighted."""
+        self.simulator, self.rows, self.seed = simulator, rows, seed
+        self._conditional = simulator.model.conditional
+        self._copies = max(_DRAWS // len(rows), 16 if self._conditional else 1)
         picks = np.tile(np.arange(len(rows)), self._copies)
         self._given = rows.covariates[picks] if self._conditional else len(picks)
-        rng = np.random.default_rng([self.seed, 2])
+        rng = np.random.default_rng([seed, 2])
         self._errors = 0.0 if rows.noise is None else rows.noise.draw(picks, rng)
+        # The scale is that of the data, and later of a conditional model's residuals.
         self.centre, self.scale = centre_and_scale(rows.values)
-        self._steps = 1e-2 * np.maximum(np.abs(self.simulator.start), 1)
+        tied = _summaries(rows.values - self.centre, self.scale)[1] < 1.5 * self.scale
+        self._floor = np.where(tied, 0.5, 1e-9) * self.scale
+        self._steps = 1e-2 * np.maximum(np.abs(simulator.start), 1)
+        # Draws that jump differ by chance at any step, and a row's centre rests on few of them.
+        self._effect = _EFFECT
+        if self._slopes(simulator.start) is None:
+            self._effect *= 8 if self._conditional else 2
 
     def _draws(self, u: Floats) -> Floats:
         return np.asarray(self.simulator.draw(u, self._given, self.seed) + self._errors)
@@ -61,49 +91,66 @@ class Pilot:
         centres = draws[self._copies // 4 : -(self._copies // 4)].mean(axis=0)
         return self.rows.values - centres, (draws - centres).reshape(-1, draws.shape[-1])
 
-    def _misfit(self, u: Floats) -> Floats:
-        data, draws = (np.clip(part / self.scale, -1e50, 1e50) for part in self._about_centres(u))
-        gaps = _summaries(draws) - _summaries(data)
-        if not self._conditional:
-            return gaps
-        return np.append(data, np.tile(gaps, max(len(data) // 20, 1)))
+    def _misfit(self, u: Floats) -> _Misfit:
+        data, draws = (np.clip(part, -FAR, FAR) for part in self._about_centres(u))
+        wanted, made = _summaries(data, self._floor), _summaries(draws, self._floor)
+        log_ratio = np.log(made[1] / wanted[1])
+        if self._conditional:  # the shape of residuals means little until the centres fit
+            return _Misfit(data, made[1], log_ratio / 2)
+        return _Misfit(
+            (wanted[0] - made[0])[None], made[1], np.append(log_ratio, made[2] - wanted[2])
+        )
 
-    def _jacobian(self, u: Floats) -> Floats:
+    def _unit(self, misfit: _Misfit) -> Floats:
+        """What gaps are measured in."""
+        return self.scale if self._conditional else misfit.spread
+
+    def _jacobian(self, u: Floats, base: _Misfit) -> Floats:
         """By differences whose steps are long enough to see past the jumps of a count."""
-        base, columns = self._misfit(u), []
+        columns = []
         for j, move in enumerate(np.eye(len(u))):
-            for attempt in range(8):
+            for attempt in range(10):
                 step = self._steps[j]
-                change = self._misfit(u + step * move) - base
-                ratio = _EFFECT / (np.sqrt(np.mean(np.minimum(change**2, 100))) + 1e-300)
+                above, below = (self._misfit(u + side * step * move) for side in (0.5, -0.5))
+                change = _Misfit(above.gaps - below.gaps, base.spread, above.form - below.form)
+                effect = np.linalg.norm(change.vector(base.spread))
+                ratio = self._effect / (effect + 1e-300)
                 unseen = ratio > 1 and self.simulator.too_long(j, step)
-                if 0.2 < ratio < 5 or unseen or attempt == 7:
+                if 0.5 < ratio < 1.6 or unseen or attempt == 9:
                     break
-                self._steps[j] *= np.clip(ratio, 0.03, 10)
-            columns.append(change / step)
+                self._steps[j] *= np.clip(ratio, 0.03, 4)
+            columns.append(change.vector(self._unit(base)) / step)
         return np.column_stack(columns)
 
     def _rescale(self, u: Floats) -> None:
         if self._conditional:
-            self.scale = centre_and_scale(self._about_centres(u)[0])[1]
+            residuals = np.abs(self._about_centres(u)[0])
+            self.scale = np.maximum(1.4826 * median(residuals), self._floor)
 
     def approach(self) -> Floats:
-        """The u that matches the summaries. Later rounds ignore ever nearer outliers."""
-        u = self.simulator.start
-        for loss in ("soft_l1", "cauchy", "cauchy") if self._conditional else ("soft_l1",):
-            self._jacobian(u)  # sets the steps, and so the size of the first move
-            origin, units = u, self._steps * 3
-            found = least_squares(
-                lambda t, origin=origin, units=units: self._misfit(origin + units * t),
-                np.zeros_like(u),
-                lambda t, origin=origin, units=units: self._jacobian(origin + units * t) * units,
-                loss=loss,
-                ftol=1e-3,
-                xtol=1e-4,
-                max_nfev=60,
-            )
-            u = origin + units * found.x
+        """The u that matches the summaries, by reweighted Gauss–Newton steps in a trust region."""
+        u, radius = self.simulator.start, 2.0
+        for _ in range(_MOST_STEPS):
             self._rescale(u)
+            base = self._misfit(u)
+            jacobian = self._jacobian(u, base) * self._steps
+            unit = self._unit(base)
+            weights, misfit = base.weights(unit), base.vector(unit)
+            gram = (jacobian.T * weights) @ jacobian
+            ridge = np.diag(1e-5 * np.diag(gram) + 1e-30)
+            newton = -np.linalg.solve(gram + ridge, (weights * misfit) @ jacobian)
+            for _ in range(6):
+                move = newton / max(np.abs(newton).max() / radius, 1)
+                step = self.simulator.shortened(move * self._steps)
+                gain = weights @ (misfit**2 - self._misfit(u + step).vector(unit) ** 2)
+                if gain > 0:
+                    break
+                radius = np.abs(move).max() / 3
+            else:
+                break
+            u, radius = u + step, max(3 * np.abs(move).max(), 2)
+            if np.abs(newton).max() * self._effect < 0.02:
+                break
         return u
 
     def spread(self, u: Floats) -> Floats:
@@ -112,25 +159,44 @@ class Pilot:
         low, high = np.quantile(self._about_centres(u)[1], [0.1, 0.9], axis=0)
         return np.asarray(np.clip((high - low) / 2.56, 0.7 * self.scale, 3 * self.scale))
 
+    def _slopes(self, u: Floats) -> Floats | None:
+        """(parameters, values): how draws move in one step of each, if they are smooth in u."""
+        base, slopes = self._draws(u), []
+        state = self.simulator.draw_and_state(u, self._given, self.seed)[1]
+        for move in np.diag(self._steps):
+            far = u + self.simulator.shortened(3 * move)
+            if self.simulator.draw_and_state(far, self._given, self.seed)[1] != state:
+                return None
+            slope = (self._draws(u + SMALL_STEP * move) - base) / (SMALL_STEP * self.scale)
+            length = 0.01 if slope.any() else 1.0
+            shift = (self._draws(u + length * move) - base) / self.scale
+            missed, seen = (np.minimum(np.abs(m), 1).sum() for m in (shift - length * slope, shift))
+            if missed > 0.1 * seen:
+                return None
+            slopes.append(slope.ravel())
+        sizes = np.abs(slopes).max(axis=0, initial=0)
+        # Heavy tails must not decide.
+        damping = np.maximum(sizes / (3 * np.quantile(sizes, 0.9) + 1e-300), 1)
+        return np.asarray(slopes / damping / np.sqrt(len(base)))
+
+    def _whitened(self, basis: Floats, effects: Floats, most: float) -> Floats:
+        """`effects` holds that of each column of the basis. No direction grows by over `most`."""
+        values, vectors = np.linalg.eigh(effects @ effects.T)
+        basis = basis @ vectors / np.sqrt(np.maximum(values, most**-2))
+        return np.column_stack([self.simulator.shortened(move) for move in basis.T])
+
     def coordinates(self, u: Floats) -> tuple[Floats, int]:
         """A basis for u in which a unit step moves draws by about their spread, and the kind of
         gradient that suits the simulator."""
-        jacobian, model = self._jacobian(u), self.simulator.model
-        base = self._draws(u)
-
-        def shifts(length: float) -> Floats:
-            moves = [self._draws(u + length * move) - base for move in np.diag(self._steps)]
-            return np.asarray((np.array(moves) / self.scale).reshape(len(u), -1))
-
-        # Draws are smooth in u if a tiny step predicts a longer one.
-        long, slopes = shifts(0.1), shifts(SMALL_STEP) / SMALL_STEP
-        missed, seen = (np.minimum(np.abs(m), 1).sum(axis=1) for m in (long - 0.1 * slopes, long))
-        smooth = bool((missed <= 0.2 * seen).all())
-        if smooth:
-            slopes /= np.maximum(np.abs(slopes).max(axis=0) / (5 * _EFFECT), 1)  # heavy tails
-            jacobian = slopes.T / self._steps * np.sqrt(base.shape[1])
-        scaled = jacobian * self._steps / _EFFECT
-        values, vectors = np.linalg.eigh(scaled.T @ scaled / len(scaled))
-        basis = self._steps[:, None] / _EFFECT * vectors / np.sqrt(np.maximum(values, 1e-2))
-        gradient = SCORE if model.score else PATHWISE if smooth or model.derivative else SECANT
-        return basis * self.simulator.shortening(basis), gradient
+        self._jacobian(u, self._misfit(u))  # sets the steps
+        basis, slopes, model = np.diag(self._steps), self._slopes(u), self.simulator.model
+        if slopes is not None:
+            return self._whitened(basis, slopes, 100), SCORE if model.score else PATHWISE
+        # Short differences are noisy, so measure again along ever better directions.
+        for _ in range(3):
+            sides = [
+                [self._misfit(u + side * move).vector(self.scale) for side in (0.5, -0.5)]
+                for move in basis.T
+            ]
+            basis = self._whitened(basis, np.array([above - below for above, below in sides]), 4)
+        return basis, SCORE if model.score else PATHWISE if model.derivative else SECANT
