@@ -4,6 +4,7 @@
 #include "bindings/callback_model.hpp"
 #include "bindings/common.hpp"
 #include "fit/law_objective.hpp"
+#include "fit/logistic_objective.hpp"
 #include "fit/regression_objective.hpp"
 #include "models/restricted.hpp"
 
@@ -101,6 +102,11 @@ fit::RegressionObjective make_regression(const NodePointer& model, const Array& 
           {indices(starts), indices(partners), to_vector(pair_weights)}};
 }
 
+fit::LogisticObjective make_logistic(const Array& margins, const Array& covariates,
+                                     const Array& weights, double cushion) {
+  return {to_vector(margins), to_vector(covariates), to_vector(weights), cushion};
+}
+
 models::Restricted make_restricted(const std::shared_ptr<models::Model>& model, const Array& values,
                                    const IndexArray& free) {
   require(model != nullptr, "model is None");
@@ -123,6 +129,8 @@ void bind_models(py::module_& module) {
       .def(py::init(&make_law_objective));
   Class<fit::RegressionObjective, fit::Objective>(module, "RegressionObjective")
       .def(py::init(&make_regression));
+  Class<fit::LogisticObjective, fit::Objective>(module, "LogisticObjective")
+      .def(py::init(&make_logistic));
 }
 
 }  // namespace mmdkit::bindings

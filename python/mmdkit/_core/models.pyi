@@ -59,3 +59,8 @@ class RegressionObjective(Objective):
         pair_weights: Floats,
         /,
     ) -> None: ...
+
+class LogisticObjective(Objective):
+    def __init__(
+        self, margins: Floats, covariates: Floats, weights: Floats, cushion: float, /
+    ) -> None: ...

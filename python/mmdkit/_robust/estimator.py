@@ -13,9 +13,9 @@ from .._fit.base import Fitted, MinimumMMD, read_features, refuse_error_bars_as_
 from .._fit.control import Control
 from .._fit.pairing import check_pairing
 from .._fit.problem import Objective
-from .._fit.robust import centre_and_scale, grid_step
+from .._fit.robust import centre_and_scale
 from .._fit.rows import Rows, check_enough_rows, make_rows
-from .._fit.source import load
+from .._fit.source import Source, load
 from .._input import (
     Table,
     check_count,
@@ -90,11 +90,10 @@ def _fixed_at(model: Model, params: Params) -> Model:
     return model._at(params)
 
 
-def _outlier_scores(model: Model, rows: Rows, kernel: Kernel, seed: int) -> Floats:
+def _outlier_scores(model: Model, stderr: Params, rows: Rows, kernel: Kernel, seed: int) -> Floats:
     """For a model whose parameters are all fixed, and the fit's kernel."""
     if isinstance(model, Univariate) and rows.noise is None:
-        grid = grid_step(rows.values[rows.spread(PILOT_ROWS), 0])
-        return from_normal_scores(surprise(model, model._fixed, rows.values[:, 0], grid), rows)
+        return from_normal_scores(surprise(model, stderr, rows), rows)
     # The model's density, smoothed by a part of the fit's kernel.
     d = rows.values.shape[1]
     matrix, term = max(kernel._parts(d), key=lambda part: part.term.inverse_bandwidth.sum())
@@ -104,6 +103,33 @@ def _outlier_scores(model: Model, rows: Rows, kernel: Kernel, seed: int) -> Floa
     objective = _routines(model)[1](model, rows, Gaussian(widths), seed)
     smoothed = objective.row_terms(np.empty(0))[:, 1, 0]
     return from_density(smoothed, rows, widths)
+
+
+def _solve(
+    model: Model, source: Source, settings: Settings, had_error_bars: bool, control: Control
+) -> Fitted:
+    outcome = _routines(model)[0](model, source, settings, control)
+    estimates = outcome.estimates
+    params = {name: estimates.value(name) for name in estimates.names}
+    stderr = {name: estimates.stderr(name) for name in estimates.names}
+    params |= {
+        name: value
+        for name, value in model._fixed.items()
+        if np.ndim(params[name]) == np.ndim(value) == 0
+    }
+    params |= {name: round(params[name]) for name in getattr(model, "_integers", ())}
+    fitted, scores = _fixed_at(model, params), None
+    if source.rows is not None:
+        seed = 0 if outcome.solution.solver == "exact" else settings.seed
+        scores = _outlier_scores(fitted, stderr, source.rows, outcome.kernel, seed)
+    attributes = {
+        "params_": params,
+        "stderr_": stderr,
+        "model_": fitted,
+        "noise_pairing_": outcome.pairing,
+        "_had_error_bars": had_error_bars,
+    }
+    return outcome.fitted(source, scores, attributes)
 
 
 @public("mmdkit")
@@ -221,9 +247,9 @@ class MMDEstimator(DensityMixin, MinimumMMD):  # type: ignore[misc]
         if _is_conditional(model):
             per_row["y"] = y
         table, source = load(partial(_read, model, self.noise), X=X, **per_row)
+        check_enough_rows(source.sample, 2 + len(model._names) - len(model._fixed), repr(model))
         if not given and not _is_conditional(model):
             refuse_error_bars_as_y(table, y)
-        check_enough_rows(source.sample, 2 + len(model._names) - len(model._fixed), repr(model))
         source, kernel = without_zero_noise(source), self.kernel
         if kernel is not None:
             names = None if _is_conditional(model) else table.columns
@@ -232,26 +258,7 @@ class MMDEstimator(DensityMixin, MinimumMMD):  # type: ignore[misc]
         seed = draw_seed(make_rng(self.random_state))
         settings = Settings(kernel, check_pairing(self.noise_pairing), seed)
 
-        def solve(control: Control) -> Fitted:
-            outcome = _routines(model)[0](model, source, settings, control)
-            estimates = outcome.estimates
-            found = {name: estimates.value(name) for name in estimates.names}
-            held = {k: v for k, v in model._fixed.items() if np.ndim(found[k]) == np.ndim(v) == 0}
-            whole = {name: round(found[name]) for name in getattr(model, "_integers", ())}
-            params = found | held | whole
-            fitted = _fixed_at(model, params)
-            rows, seed = source.rows, 0 if outcome.solution.solver == "exact" else settings.seed
-            scores = None if rows is None else _outlier_scores(fitted, rows, outcome.kernel, seed)
-            attributes = {
-                "params_": params,
-                "stderr_": {name: estimates.stderr(name) for name in estimates.names},
-                "model_": fitted,
-                "noise_pairing_": outcome.pairing,
-                "_had_error_bars": given,
-            }
-            return outcome.fitted(source, scores, attributes)
-
-        return self._fit(table, solve)
+        return self._fit(table, partial(_solve, model, source, settings, given))
 
     def sample(self, n_samples: int = 1, random_state: Seed = None, *, X: Data = None) -> Floats:
         """Draw true values, as (n_samples, d). The seed defaults to the estimator's.

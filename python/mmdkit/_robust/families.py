@@ -63,6 +63,10 @@ class Family(ABC):
         """Row weights that make the default kernel efficient. `typical` is the mean information."""
         return 1.0
 
+    def excused(self, eta: Floats, y: Floats, level: float) -> Any:
+        """Rows that count however unlikely they are. `level` is a typical η."""
+        return False
+
     def information(self, eta: Floats, dispersion: float) -> Floats:
         """Each row's Fisher information in η, about."""
         mean = self.mean(np.clip(eta, *self.limits))
@@ -150,7 +154,11 @@ class Poisson(_LogLink):
         return np.where(steps < 0, steps, 2 * np.log1p(np.abs(steps) / 2))
 
     def emphasis(self, eta: Floats, typical: float) -> Any:
-        return 1 + 0.25 / (np.exp(eta) + 0.1 * min(typical, 1))
+        return 1 + 0.25 / (np.exp(eta) + 0.5 * min(typical, 1))
+
+    def excused(self, eta: Floats, y: Floats, level: float) -> Any:
+        # Where events are rare, each one is unlikely, yet they are all that there is to fit.
+        return (y == 1) & (eta < 0) & (eta > level - 5)
 
 
 class _LogitLink(Family):
@@ -196,6 +204,7 @@ class Logistic(_LogitLink):
     law = "tilted"
     space = "raw"
     bandwidth = 0.25
+    cushion = 0.1  # with none, the emphasis would give maximum likelihood
 
     def params(self, eta: Floats, dispersion: float) -> Params:
         return {"n": 1, "p": special.expit(eta)}
@@ -204,8 +213,7 @@ class Logistic(_LogitLink):
         return np.zeros_like(eta)
 
     def emphasis(self, eta: Floats, typical: float) -> Any:
-        # Without the second term these weights would give maximum likelihood.
-        return 1 / (self.information(eta, 1) + 0.1 * typical)
+        return 1 / (self.information(eta, 1) + self.cushion * typical)
 
 
 FAMILIES: dict[str, Family] = {

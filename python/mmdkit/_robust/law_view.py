@@ -45,16 +45,6 @@ def site_scores(model: Univariate, p: Params, sites: Sites, step: float) -> Floa
     return (np.arange(count) - (count - 1) / 2) * step
 
 
-def step_inside(model: Univariate, values: Floats, grid: float) -> Floats:
-    """Move values that were rounded onto the edge of the support back into it."""
-    if grid == 0 or model._discrete:
-        return values
-    low, high = model._support
-    return np.where(
-        values == low, low + grid / 4, np.where(values == high, high - grid / 4, values)
-    )
-
-
 @dataclass(frozen=True)
 class LawView:
     model: Univariate

@@ -10,7 +10,7 @@ from .._fit.base import Fitted, MinimumMMD
 from .._fit.control import Control
 from .._fit.estimates import Estimates
 from .._fit.problem import Objective, Problem
-from .._fit.robust import grid_step, whiten
+from .._fit.robust import median, whiten
 from .._fit.rows import Rows, check_enough_rows
 from .._fit.source import Source
 from .._input import Table, draw_seed, make_rng
@@ -19,23 +19,23 @@ from ..kernels._base import check_kernel
 from .blurs import has_mixture
 from .common import NEAR, PASSES, PILOT_ROWS, Outcome, solve, use_exact
 from .families import Family, Logistic
-from .law_view import step_inside
 from .outliers import from_normal_scores
 from .regression_start import Remoteness, regression_start
 from .regression_view import RegressionView
+from .support import into_support
 
 _MOST_COLUMNS = 2500  # the Hessian is dense, and each of its columns costs a pass
 
 
 def _problem(view: RegressionView, source: Source, seed: int | None) -> Problem:
     def build(rows: Rows) -> tuple[Objective, float]:
-        weights = rows.weights * view.emphasis(rows)
+        weights = rows.weights * view.emphasis(rows, seed)
         return view.objective(rows, weights, seed), float(weights.sum())
 
     sample = source.sample
     if view.kernel_x is not None and source.rows is not None:
         sample = source.rows.tidy()  # a sample would have other pairs
-    emphasis = view.emphasis(sample)
+    emphasis = view.emphasis(sample, seed)
     on_sample = view.objective(sample, sample.weights * emphasis, seed)
     whole = source.objective(build) if sample is source.sample else None
     units = np.ones_like(view.start)
@@ -95,27 +95,19 @@ def _flag(estimates: Estimates, columns: Bools, reason: str) -> None:
     estimates.flag("intercept", columns.any(), reason)
 
 
-def _check_support(family: Family, possible: Bools) -> None:
-    if possible.sum() < min(len(possible), 3):
-        low, high = family.model._support
-        kind = "whole numbers" if family.model._discrete else "values"
-        raise ValueError(
-            f"y has too few values that this family can describe: it needs {kind} between "
-            f"{low:g} and {high:g}"
-        )
-
-
 class LinearPredictor(MinimumMMD):
     """Subclasses also take `kernel` and `kernel_x`."""
 
     def _pilot(
         self, family: Family, known: float | None, table: Table, sample: Rows, grid: float
     ) -> RegressionView:
-        count = max(PILOT_ROWS, 20 * table.d)
+        # Where events are rare, a pilot needs all the rows that it can get.
+        sparse = family.model._discrete and np.mean(sample.values != median(sample.values)) < 0.1
+        count = max(PILOT_ROWS * (50 if sparse else 1), 20 * table.d)
         even = len(sample) <= count and np.ptp(sample.weights) == 0
         some = sample if even else sample.evenly_weighted(count)
         X, y = some.covariates, some.values[:, 0]
-        _check_support(family, possible := family.model._possible(y))
+        possible = family.model._possible(y)
         kernel, kernel_x = self.kernel, self.kernel_x
         if kernel is not None:
             kernel = check_kernel("kernel", kernel)._resolve([some.values], None)
@@ -145,10 +137,7 @@ class LinearPredictor(MinimumMMD):
         check_enough_rows(source.sample, min(table.d + 2, 10), f"a fit to {table.d} covariate(s)")
         if table.d > _MOST_COLUMNS:
             raise ValueError(f"X has {table.d:,} columns, and the limit is {_MOST_COLUMNS:,}")
-        sample, model = source.sample, family.model
-        grid = grid_step(sample.values[sample.spread(PILOT_ROWS), 0])
-        if grid and self.kernel is None:
-            source = source.map(lambda r: replace(r, values=step_inside(model, r.values, grid)))
+        source, grid = into_support(family.model, source, "y", "this family", self.kernel is None)
 
         def fit(control: Control) -> Fitted:
             view = self._pilot(family, known, table, source.sample, grid)

@@ -94,6 +94,7 @@ def _refine(
         pearson = np.mean((y[kept] - mean) ** 2 / family.variance(mean))
         dispersion = known or float(np.clip(pearson, 1e-10, family.largest_dispersion))
         z = np.abs(family.model._data_scores(family.params(eta, dispersion), y, nearest=True))
+        z *= ~np.asarray(family.excused(eta, y, float(median(eta))))
         excess = z / _doubt(full, family.information(eta, dispersion), kept) - _KEPT
         before, kept = kept, (excess <= max(median(excess), 0)) & (z < 8)
         if not kept.any() or np.count_nonzero(before != kept) <= len(y) // 100:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import special
 
 from .. import _core
 from .._fit.estimates import Named, Report, Scale
@@ -71,9 +72,10 @@ class RegressionView:
         return self.family.model._data_scores(params, y, nearest=True)
 
     def taper(self, rows: Rows) -> Floats:
-        if not self.tapered:
+        if not self.tapered or isinstance(self.family, Logistic):
             return np.ones(len(rows))
-        return np.interp(np.abs(self.surprise(rows)), _TAPER, (1, 1e-200))
+        excused = self.family.excused(self.eta(rows), rows.values[:, 0], self.coef[0])
+        return np.where(excused, 1, np.interp(np.abs(self.surprise(rows)), _TAPER, (1, 1e-200)))
 
     @cached_property
     def some_taper(self) -> Floats:
@@ -84,16 +86,26 @@ class RegressionView:
         """In η, for the sample's rows."""
         return self.some_taper * self.family.information(self.eta(self.some), self.dispersion)
 
-    def emphasis(self, rows: Rows) -> Floats:
+    def _self_weighted(self, seed: int | None) -> bool:
+        """Whether the objective applies the family's emphasis itself, as the fit moves."""
+        plain = seed is None and self.user_kernel is None and self.kernel_x is None
+        return plain and isinstance(self.family, Logistic)
+
+    def emphasis(self, rows: Rows, seed: int | None) -> Floats:
         """The factor on each row's weight."""
         factors = self.some_taper if rows is self.some else self.taper(rows)
         if self.user_kernel is not None or self._gaussian:
             return factors
         eta = np.clip(self.eta(rows), *self.family.limits)
-        factors = factors * self.family.emphasis(eta, self._unit**-2)
+        if not self._self_weighted(seed):
+            factors = factors * self.family.emphasis(eta, self._unit**-2)
         if self.remoteness is not None:
             # A far row tells little if its class is nearly certain, and does harm if mislabelled.
-            factors *= 1 - self.remoteness(rows.covariates) * np.interp(np.abs(eta), (2, 3), (0, 1))
+            level = special.logit(np.clip(self.some.values.mean(), 1e-9, 1 - 1e-9))
+            certainty = np.maximum(eta - max(level, 0), min(level, 0) - eta)
+            factors = factors * (
+                1 - self.remoteness(rows.covariates) * np.clip(certainty - 2, 0, 1)
+            )
         return np.asarray(np.maximum(factors, 1e-200))
 
     @cached_property
@@ -156,9 +168,13 @@ class RegressionView:
         eta, y = self.eta(rows), rows.values[:, 0]
         if self._gaussian and (self.kernel_x is None or self.user_kernel is None):
             eta, y = np.zeros_like(eta), y - eta  # residuals lose no digits to an offset
-        table, groups, values = self._rules(eta, np.clip(y, -FAR, FAR))
         covariates = with_intercept(self.design, rows.covariates)
         covariates *= self._unit
+        if self._self_weighted(seed):
+            covariates *= (signs := 2 * y - 1)[:, None]
+            cushion = Logistic.cushion * self._unit**-2
+            return _core.models.LogisticObjective(signs * eta, covariates, weights, cushion)
+        table, groups, values = self._rules(eta, np.clip(y, -FAR, FAR))
         direction = np.array(self.family.direction)
         model = _core.models.NodeModel(
             self.family.law, table, False, *self._affine, direction, eta, covariates, groups

@@ -8,7 +8,7 @@ import numpy as np
 from .._fit.control import Control
 from .._fit.pairing import Pairing
 from .._fit.problem import Objective, Problem, profile
-from .._fit.robust import centre_and_scale, grid_step, median
+from .._fit.robust import centre_and_scale, median
 from .._fit.rows import Rows
 from .._fit.solvers import approach
 from .._fit.source import Source
@@ -33,7 +33,8 @@ from .common import (
     varied_noise,
 )
 from .integers import robust_deviance, search_integers
-from .law_view import FAR, LawView, step_inside
+from .law_view import FAR, LawView
+from .support import check_support, into_support, rounding, step_inside
 
 
 def _start_values(model: Univariate, some: Rows) -> Floats:
@@ -43,15 +44,8 @@ def _start_values(model: Univariate, some: Rows) -> Floats:
         centre, spread = centre_and_scale(x[:, None])
         x = centre + (x - centre) * np.sqrt(max(1 - (noise_sds(some)[0] / spread[0]) ** 2, 0.1))
         x = np.round(x) if model._discrete else x
-    possible = model._possible(x)
-    if possible.sum() < min(2, len(x)):
-        low, high = model._support
-        kind = "whole numbers" if model._discrete else "values"
-        raise ValueError(
-            f"X has too few values that {model!r} can produce: it needs {kind} between {low:g} and "
-            f"{high:g}"
-        )
-    return np.sort(x[possible])
+    check_support(model, x, "X", repr(model))
+    return np.sort(x[model._possible(x)])
 
 
 def _origin(model: Univariate, x: Floats) -> float:
@@ -127,11 +121,10 @@ def _fix_integers(view: LawView, x: Floats, by_likelihood: bool, control: Contro
 def fit_univariate(
     model: Univariate, source: Source, settings: Settings, control: Control
 ) -> Outcome:
-    some, user = source.sample.evenly_weighted(PILOT_ROWS), settings.kernel
-    grid = grid_step(some.values[:, 0])
-    if grid and some.noise is None and user is None:
-        source = source.map(lambda r: replace(r, values=step_inside(model, r.values, grid)))
-        some = source.sample.evenly_weighted(PILOT_ROWS)
+    user, grid = settings.kernel, 0.0
+    if source.sample.noise is None:
+        source, grid = into_support(model, source, "X", repr(model), user is None)
+    some = source.sample.evenly_weighted(PILOT_ROWS)
     x = _start_values(model, some)
 
     def kernel_at(pilot: Params) -> tuple[Kernel, str]:
@@ -167,6 +160,9 @@ def fit_univariate(
     params = {name: estimates.value(name) for name in estimates.names}
     for name, error in model._integer_errors(params, some.size).items():
         estimates.errors[name] = np.asarray(np.hypot(estimates.errors[name], error))
+    if model._is_poisson(params):
+        for name in params:
+            estimates.flag(name, name not in model._fixed, "the data look like Poisson counts")
     return Outcome(solution, estimates, view.kernel, view.space, view.pairing.name)
 
 
@@ -177,6 +173,11 @@ def univariate_objective(model: Univariate, rows: Rows, kernel: Kernel, seed: in
     return view.simulated_objective(rows, seed) if view.obstacle() else view.exact_objective(rows)
 
 
-def surprise(model: Univariate, params: Params, values: Floats, grid: float) -> Floats:
-    """The normal score of each exact value's tail probability."""
-    return model._data_scores(params, step_inside(model, values, grid), nearest=True)
+def surprise(model: Univariate, stderr: Params, rows: Rows) -> Floats:
+    """The normal score of each exact value's tail probability, under a fitted model. A value just
+    past an estimated edge of the support is no surprise."""
+    params = model._fixed
+    for name, side in model._edges.items():
+        params[name] = max(params[name] + 4 * side * stderr[name], model._support[0] + 1e-300)
+    values = step_inside(model, rows.values[:, 0], rounding(rows))
+    return model._data_scores(params, values, nearest=True)

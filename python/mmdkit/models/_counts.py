@@ -103,6 +103,9 @@ class Binomial(_Counts):
         n = self.n or max(round(mean / (self.p or max(1 - x.var() / mean, 0.02))), int(x[-1]), 1)
         return {"n": n, "p": min(mean / n, 1 - 0.5 / (n * len(x)))}
 
+    def _is_poisson(self, p: Params) -> bool:
+        return not self._fixed and p["p"] < 1e-3 and p["n"] > 1000
+
     def _integer_errors(self, p: Params, size: float) -> Params:
         if self.n is not None:
             return {}
@@ -187,6 +190,9 @@ class NegativeBinomial(_Failures):
         n = self.n or mean * p / (1 - p)
         return {"n": n, "p": n / (n + mean)}
 
+    def _is_poisson(self, p: Params) -> bool:
+        return not self._fixed and p["p"] > 1 - 1e-3 and p["n"] > 1000
+
 
 @public("mmdkit.models")
 @dataclass(frozen=True, repr=False)
@@ -204,6 +210,7 @@ class DiscreteUniform(_Counts):
     _law = "tilted"
     _links: ClassVar = {"tilt": "real"}
     _integers: ClassVar = {"low": -math.inf, "high": -math.inf}
+    _edges: ClassVar = {"low": -1, "high": 1}
     _support = (-math.inf, math.inf)
     _space = "raw"
 

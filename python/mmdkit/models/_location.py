@@ -209,6 +209,7 @@ class Uniform(Univariate):
     high: float | None = None
     _law = "uniform"
     _links: ClassVar = {"low": "loc", "high": "loc"}
+    _edges: ClassVar = {"low": -1, "high": 1}
     _space = "raw"
     _smooth_nodes = False
 

@@ -200,6 +200,7 @@ class Pareto(_LogLaw):
     scale: float | None = None
     _law = "pareto"
     _links: ClassVar = {"shape": "log", "scale": "log"}
+    _edges: ClassVar = {"scale": -1}
 
     def _draw(self, params: Params, n: int, rng: np.random.Generator) -> Any:
         return params["scale"] * (1 + rng.pareto(params["shape"], n))

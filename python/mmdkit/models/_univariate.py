@@ -34,6 +34,7 @@ class Univariate(Model):
     _links: ClassVar[dict[str, str]]
     _integers: ClassVar[dict[str, float]] = {}  # name → least value
     _support: ClassVar[tuple[float, float]] = (-math.inf, math.inf)
+    _edges: ClassVar[dict[str, int]] = {}  # parameters that end the support: −1 below, 1 above
     _discrete: ClassVar[bool] = False
     # Where the default kernel sees exact data: "raw", "log", or the pilot fit's normal "scores".
     _space: ClassVar[str] = "scores"
@@ -97,6 +98,10 @@ class Univariate(Model):
     def _integer_errors(self, p: Params, size: float) -> Params:
         """What not knowing the integer parameters adds to standard errors."""
         return {}
+
+    def _is_poisson(self, p: Params) -> bool:
+        """Whether two free parameters have run to a Poisson limit, where only the mean counts."""
+        return False
 
     def _tidy(self, p: Params) -> Params:
         """The usual form of parameters that a solver may have left in another."""
