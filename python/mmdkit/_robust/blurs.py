@@ -26,13 +26,10 @@ def is_gaussian(terms: list[Term]) -> bool:
     return all(term.profile == "Gaussian" for term in terms)
 
 
-def has_mixture(terms: list[Term]) -> bool:
-    return all(term.profile == "Gaussian" or term.profile in _MIXING for term in terms)
-
-
 def narrowest(terms: list[Term]) -> float:
     """The finest detail of a kernel on the line. Other profiles are sharper than the Gaussian."""
-    return min((1 if t.profile == "Gaussian" else 0.25) / t.inverse_bandwidth[0] for t in terms)
+    widths = ((1 if t.profile == "Gaussian" else 0.25) / t.inverse_bandwidth[0] for t in terms)
+    return float(min(widths))
 
 
 def _profile_mixture(profile: str) -> tuple[Floats, Floats]:

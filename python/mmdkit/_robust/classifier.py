@@ -127,7 +127,7 @@ class MMDClassifier(ClassifierMixin, LinearPredictor):  # type: ignore[misc]
         sample_weight : (n,), optional
             Whole numbers count repeated rows. Other weights are relative.
         """
-        classes = _classes(_read_labels(np.unique(y).compute() if is_dask_array(y) else y))
+        classes = _classes(_read_labels(np.asarray(np.unique(y)) if is_dask_array(y) else y))
         table, source = load(partial(_read, classes[1]), X=X, y=y, sample_weight=sample_weight)
         if np.ptp(source.sample.values) == 0:
             raise ValueError("y has 1 class among the rows that have weight; it needs two")

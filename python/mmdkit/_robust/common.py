@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from .. import _core
 from .._fit.base import Fitted
 from .._fit.control import Control
 from .._fit.estimates import Estimates, Report
 from .._fit.problem import Objective, Problem, profile
-from .._fit.robust import median
 from .._fit.rows import Rows
 from .._fit.solvers import Solution, solve_exact, solve_sgd
 from .._fit.source import Source
@@ -77,7 +77,8 @@ def make_problem(
     """For parameters that are already scaled to their units. An exact `surrogate` gives the
     curvature and the standard errors of a simulated objective."""
     on_sample = (surrogate or build)(source.sample)
-    whole = source.objective(lambda rows: (build(rows), float(rows.weights.sum())))
+    in_parts = surrogate is None and not isinstance(on_sample, _core.fit.StochasticObjective)
+    whole = source.objective(lambda rows: (build(rows), float(rows.weights.sum())), in_parts)
     whole = whole or (build(source.sample) if surrogate else on_sample)
     return Problem(whole, on_sample, source.sample, start, np.ones_like(start), **fields)
 
@@ -106,10 +107,8 @@ def as_gaussian(rows: Rows) -> Rows:
     noise = rows.noise
     if noise is None or noise.gaussian:
         return rows
-    centres = [0.0 if law._standardised else median(law._sorted_draws()) for law in noise.laws]
-    sds = noise.bars.sds
-    normal = Noise((GaussianLaw(),) * len(centres), ErrorBars(sds * noise.sizes))
-    return replace(rows, values=rows.values - sds * centres, noise=normal)
+    normal = Noise((GaussianLaw(),) * len(noise.laws), ErrorBars(noise.bars.sds * noise.sizes))
+    return replace(rows.recentred(), noise=normal)
 
 
 def noise_sds(rows: Rows) -> Floats:

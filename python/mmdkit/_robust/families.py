@@ -57,7 +57,7 @@ class Family(ABC):
     def snap(self, eta: Floats, dispersion: float) -> Floats:
         """η on a grid whose neighbouring laws are close."""
         step = _SNAP * np.sqrt(dispersion)
-        return np.round(eta / step) * step
+        return np.asarray(np.round(eta / step) * step)
 
     def emphasis(self, eta: Floats, typical: float) -> Any:
         """Row weights that make the default kernel efficient. `typical` is the mean information."""

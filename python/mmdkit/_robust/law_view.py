@@ -19,7 +19,7 @@ from ..models._base import Params
 from ..models._sites import Resolution, Sites
 from ..models._univariate import Univariate
 from ..noise._quadrature import is_scale_mixture
-from .blurs import has_mixture, is_gaussian, line_noise, narrowest
+from .blurs import is_gaussian, line_noise, narrowest
 from .common import noise_sds
 
 FAR = 1e100  # beyond the reach of any kernel, and safe to square
@@ -42,7 +42,7 @@ def site_scores(model: Univariate, p: Params, sites: Sites, step: float) -> Floa
     if model._discrete:
         return model._scores(p, sites.value)
     count = np.shape(sites.value)[-1]
-    return (np.arange(count) - (count - 1) / 2) * step
+    return np.asarray((np.arange(count) - (count - 1) / 2) * step)
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class LawView:
             return "noise must be Gaussian, Laplace or Student t"
         if self.pairing.trends:
             return 'the error bars follow the value, which noise_pairing="paired" would ignore'
-        simple = self.model._smooth_nodes and self.some.noise is None and has_mixture(self._terms)
+        simple = self.model._smooth_nodes and self.some.noise is None
         return None if simple or is_gaussian(self._terms) else "kernel must be Gaussian"
 
     @cached_property

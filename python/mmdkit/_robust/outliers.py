@@ -6,7 +6,7 @@ from .._fit.rows import Rows
 from .._latent.background import Background, blend, outlier_scores
 from .._typing import Floats
 
-_IN_SCORES = Background(np.zeros(1), np.ones(1), np.array([4.0, 12.0]))
+_WIDTHS = np.array([[3.5], [12.0]])
 
 
 def _posterior(log_model: Floats, log_rungs: Floats, rows: Rows) -> Floats:
@@ -17,7 +17,10 @@ def _posterior(log_model: Floats, log_rungs: Floats, rows: Rows) -> Floats:
 
 
 def from_normal_scores(z: Floats, rows: Rows) -> Floats:
-    return _posterior(-(z**2 + np.log(2 * np.pi)) / 2, _IN_SCORES.log_densities(z[:, None]), rows)
+    """The background is hollow, ∝ z⁴ exp(−z² / 2w²), so that many far outliers do not cast doubt on
+    the model's own tails."""
+    squares = np.maximum((z / _WIDTHS) ** 2, 1e-100)
+    return _posterior(-(z**2) / 2, np.log(squares**2 / (3 * _WIDTHS)) - squares / 2, rows)
 
 
 def from_density(smoothed: Floats, rows: Rows, widths: Floats) -> Floats:

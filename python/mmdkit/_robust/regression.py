@@ -1,7 +1,7 @@
 """The fit of a regression family, and what the regressor and the classifier share."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +16,6 @@ from .._fit.source import Source
 from .._input import Table, draw_seed, make_rng
 from .._typing import Bools, Data, Floats
 from ..kernels._base import check_kernel
-from .blurs import has_mixture
 from .common import NEAR, PASSES, PILOT_ROWS, Outcome, solve, use_exact
 from .families import Family, Logistic
 from .outliers import from_normal_scores
@@ -27,33 +26,48 @@ from .support import into_support
 _MOST_COLUMNS = 2500  # the Hessian is dense, and each of its columns costs a pass
 
 
+@dataclass(frozen=True)
+class _Unshrunk:
+    """An objective whose rows' gradients are scaled up for the sandwich. A fit passes close to a
+    row of leverage h, which hides all but 1 − h of its residual (HC3; MacKinnon & White 1985)."""
+
+    objective: Objective
+    factors: Floats
+
+    def evaluate(self, theta: Floats, /) -> Floats:
+        return self.objective.evaluate(theta)
+
+    def row_terms(self, theta: Floats, /) -> Floats:
+        terms = self.objective.row_terms(theta)
+        terms[:, :, 1:] *= self.factors[:, None, None]
+        return terms
+
+
 def _problem(view: RegressionView, source: Source, seed: int | None) -> Problem:
+    """The exact problem, or with a seed the simulated one."""
+
     def build(rows: Rows) -> tuple[Objective, float]:
-        weights = rows.weights * view.emphasis(rows, seed)
+        weights = rows.weights * view.emphasis(rows)
         return view.objective(rows, weights, seed), float(weights.sum())
 
     sample = source.sample
     if view.kernel_x is not None and source.rows is not None:
         sample = source.rows.tidy()  # a sample would have other pairs
-    emphasis = view.emphasis(sample, seed)
-    on_sample = view.objective(sample, sample.weights * emphasis, seed)
-    whole = source.objective(build) if sample is source.sample else None
+    emphasis = view.emphasis(sample)
+    exact = view.objective(sample, sample.weights * emphasis, None)
+    whole = source.objective(build, in_parts=seed is None) if sample is source.sample else None
+    whole = whole or (exact if seed is None else build(sample)[0])
+    # The sandwich itself allows for the mean leverage.
+    mean = min(len(view.start) / sample.size, 0.5)
+    on_sample = _Unshrunk(exact, np.sqrt(1 - mean) / (1 - np.minimum(view.leverage(sample), 0.8)))
     units = np.ones_like(view.start)
     return Problem(
-        whole or on_sample,
-        on_sample,
-        sample,
-        view.start,
-        units,
-        view.sds,
-        view.information,
-        emphasis,
+        whole, on_sample, sample, view.start, units, view.sds, view.information, emphasis
     )
 
 
 def _use_exact(view: RegressionView, source: Source, solver: str) -> bool:
-    obstacle = None if has_mixture(view.kernel._terms(1)) else "kernel is no mixture of Gaussians"
-    exact = use_exact(obstacle, source, solver)
+    exact = use_exact(None, source, solver)
     if view.kernel_x is not None and (not exact or source.rows is None):
         raise ValueError("kernel_x needs the exact solver, and data in memory")
     return exact
@@ -66,6 +80,7 @@ def _solve(
     exact, binary = _use_exact(view, source, control.solver), isinstance(view.family, Logistic)
     if binary and view.tapered:
         control.inlier_fraction = 1.0  # two classes leave no room for a share of other values
+    view = replace(view, self_weighted=binary and exact and not (view.user_kernel or view.kernel_x))
     for _ in range(PASSES):
         problem, report = _problem(view, source, None if exact else seed), view.report()
         solution = solve(problem, report, exact, control)
@@ -87,7 +102,7 @@ def _solve(
 def _separated(view: RegressionView) -> bool:
     """Whether every row that still counts is on its own side."""
     margins = view.eta(view.some) * (2 * view.some.values[:, 0] - 1)
-    return bool(((margins > 0) | (margins < -7)).all())
+    return bool(((margins > 0) | (margins < -30)).all())
 
 
 def _flag(estimates: Estimates, columns: Bools, reason: str) -> None:
@@ -104,7 +119,7 @@ class LinearPredictor(MinimumMMD):
         # Where events are rare, a pilot needs all the rows that it can get.
         sparse = family.model._discrete and np.mean(sample.values != median(sample.values)) < 0.1
         count = max(PILOT_ROWS * (50 if sparse else 1), 20 * table.d)
-        even = len(sample) <= count and np.ptp(sample.weights) == 0
+        even = len(sample) <= count and (sample.weights == 1).all()
         some = sample if even else sample.evenly_weighted(count)
         X, y = some.covariates, some.values[:, 0]
         possible = family.model._possible(y)

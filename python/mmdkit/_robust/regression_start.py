@@ -44,12 +44,16 @@ def with_intercept(design: Design, X: Floats) -> Floats:
     return full
 
 
+def leverages(full: Floats, information: Floats, weights: Floats) -> Floats:
+    """The variance of each row's fitted η, over that of the row's own evidence on it."""
+    gram = (full.T * (information * weights)) @ full
+    inverse = np.linalg.inv(gram + 1e-10 * (np.diag(np.diag(gram)) + np.eye(len(gram))))
+    return np.asarray(information * np.abs(np.einsum("ij,ij->i", full @ inverse, full)))
+
+
 def _doubt(full: Floats, information: Floats, kept: Bools) -> Floats:
     """The factor by which the error of a fit to the kept rows widens each other row's residual."""
-    gram = (full.T * (information * kept)) @ full
-    inverse = np.linalg.inv(gram + 1e-10 * (np.diag(np.diag(gram)) + np.eye(len(gram))))
-    leverage = information * np.abs(np.einsum("ij,ij->i", full @ inverse, full))
-    return np.asarray(np.sqrt(1 + leverage * ~kept))
+    return np.sqrt(1 + leverages(full, information, kept.astype(float)) * ~kept)
 
 
 def _gaussian_start(
@@ -84,11 +88,18 @@ def _scoring(family: Family, full: Floats, y: Floats, coef: Floats, kept: Floats
 
 
 def _refine(
-    family: Family, full: Floats, y: Floats, coef: Floats, kept: Bools, known: float | None
+    family: Family,
+    full: Floats,
+    y: Floats,
+    coef: Floats,
+    kept: Bools,
+    central: Bools,
+    known: float | None,
 ) -> tuple[Floats, float, float]:
     """Alternates fits and trimming. Gives the coefficients, the dispersion and a trimmed loss."""
-    for _ in range(5):
-        coef = _scoring(family, full, y, coef, 1.0 * kept)
+    admitted = central
+    for _ in range(8):
+        coef = _scoring(family, full, y, coef, kept.astype(float))
         eta = np.clip(full @ coef, *family.limits)
         mean = family.mean(eta[kept])
         pearson = np.mean((y[kept] - mean) ** 2 / family.variance(mean))
@@ -96,8 +107,11 @@ def _refine(
         z = np.abs(family.model._data_scores(family.params(eta, dispersion), y, nearest=True))
         z *= ~np.asarray(family.excused(eta, y, float(median(eta))))
         excess = z / _doubt(full, family.information(eta, dispersion), kept) - _KEPT
-        before, kept = kept, (excess <= max(median(excess), 0)) & (z < 8)
-        if not kept.any() or np.count_nonzero(before != kept) <= len(y) // 100:
+        agrees = (excess <= np.maximum(median(excess), 0)) & (z < 8)
+        before, kept = kept, agrees & admitted
+        if np.count_nonzero(before != kept) <= len(y) // 50:  # settled, so let the far rows in
+            kept, admitted = agrees, np.ones_like(central)
+        if not kept.any() or np.count_nonzero(before != kept) <= len(y) // 200:
             break
     return coef, dispersion, float(np.minimum(z**2, _KEPT**2).sum())
 
@@ -122,7 +136,7 @@ def regression_start(
         central = np.ones_like(central)
     level = np.zeros(full.shape[1])
     if isinstance(family, Logistic):
-        return _scoring(family, full, y, level, 1.0 * central), 1.0
+        return _scoring(family, full, y, level, central.astype(float)), 1.0
     target = family.link(y)
     coef = trimmed_regression(X[central], target[central], design)[0]
     if isinstance(family, Gaussian):
@@ -137,5 +151,5 @@ def regression_start(
         ordinary = central & (y <= 2 * median(y[central]) + 3)
         level[0] = family.link(y[ordinary].mean())
         starts.append((level, ordinary))
-    fits = [_refine(family, full, y, coef, kept, known) for coef, kept in starts]
+    fits = [_refine(family, full, y, coef, kept, central, known) for coef, kept in starts]
     return min(fits, key=lambda fit: fit[2])[:2]

@@ -24,7 +24,7 @@ from .blurs import kernel_blurs, narrowest
 from .families import Family, Gaussian, Logistic
 from .law_view import FAR, site_scores, site_table
 from .pairs import partners
-from .regression_start import Remoteness, with_intercept
+from .regression_start import Remoteness, leverages, with_intercept
 
 _STEP = 0.7  # of the rules, in normal scores
 _TAPER = (3.5, 4.5)  # the normal scores between which a row's weight falls to zero
@@ -45,6 +45,7 @@ class RegressionView:
     tapered: bool
     remoteness: Remoteness | None
     some: Rows  # a sample of the data
+    self_weighted: bool = False  # the objective applies the logistic emphasis itself, as it moves
 
     @property
     def space(self) -> str:
@@ -84,20 +85,19 @@ class RegressionView:
     @cached_property
     def row_information(self) -> Floats:
         """In η, for the sample's rows."""
-        return self.some_taper * self.family.information(self.eta(self.some), self.dispersion)
+        return self._information(self.some)
 
-    def _self_weighted(self, seed: int | None) -> bool:
-        """Whether the objective applies the family's emphasis itself, as the fit moves."""
-        plain = seed is None and self.user_kernel is None and self.kernel_x is None
-        return plain and isinstance(self.family, Logistic)
+    def _information(self, rows: Rows) -> Floats:
+        taper = self.some_taper if rows is self.some else self.taper(rows)
+        return taper * self.family.information(self.eta(rows), self.dispersion)
 
-    def emphasis(self, rows: Rows, seed: int | None) -> Floats:
+    def emphasis(self, rows: Rows) -> Floats:
         """The factor on each row's weight."""
         factors = self.some_taper if rows is self.some else self.taper(rows)
         if self.user_kernel is not None or self._gaussian:
             return factors
         eta = np.clip(self.eta(rows), *self.family.limits)
-        if not self._self_weighted(seed):
+        if not self.self_weighted:
             factors = factors * self.family.emphasis(eta, self._unit**-2)
         if self.remoteness is not None:
             # A far row tells little if its class is nearly certain, and does harm if mislabelled.
@@ -111,7 +111,7 @@ class RegressionView:
     @cached_property
     def _unit(self) -> float:
         """Of η."""
-        return float(self.row_information.mean() + 1e-300) ** -0.5
+        return float((self.row_information.mean() + 1e-300) ** -0.5)
 
     @cached_property
     def _affine(self) -> tuple[Floats, Floats]:
@@ -140,6 +140,12 @@ class RegressionView:
         matrix = np.eye(len(self.start))
         matrix[r:, r:] = (full.T * shares) @ full
         return matrix + 1e-10 * np.diag(np.diag(matrix))
+
+    def leverage(self, rows: Rows) -> Floats:
+        """Each row's share in its own fitted value, for rows that stand for all the data."""
+        full = with_intercept(self.design, rows.covariates)
+        information = self._information(rows)
+        return rows.unit_weights * leverages(full, information, rows.weights)
 
     def _rules(self, eta: Floats, y: Floats) -> tuple[Floats, Ints, Floats]:
         """The table of sites, each row's rule in it, and where the kernel sees each response."""
@@ -170,7 +176,7 @@ class RegressionView:
             eta, y = np.zeros_like(eta), y - eta  # residuals lose no digits to an offset
         covariates = with_intercept(self.design, rows.covariates)
         covariates *= self._unit
-        if self._self_weighted(seed):
+        if self.self_weighted:
             covariates *= (signs := 2 * y - 1)[:, None]
             cushion = Logistic.cushion * self._unit**-2
             return _core.models.LogisticObjective(signs * eta, covariates, weights, cushion)

@@ -20,8 +20,12 @@ def robust_scatter(values: Floats, floor: Floats) -> tuple[Floats, Floats]:
     then a refit to the inliers. `floor`, (d,), is added to the variances."""
     n, d = values.shape
     origin, scale = centre_and_scale(values)
+    gaps = np.abs(values - origin)
+    # Where most rows tie, any other value is far, however much further the rest are.
+    nearest = np.min(gaps, axis=0, where=gaps > 0, initial=np.inf)
+    scale = np.minimum(scale, np.where(median(gaps) == 0, nearest, 1e100))
     z = np.clip((values - origin) / scale, -1e50, 1e50)
-    ridge = np.diag(floor / scale**2 + _RIDGE)
+    ridge = np.diag((np.sqrt(floor) / scale) ** 2 + _RIDGE)
 
     def moments(kept: Floats, factor: float) -> tuple[Floats, Floats]:
         centre = kept.mean(axis=0)

@@ -24,6 +24,7 @@ from .simulator_pilot import Pilot
 
 _PASSES = 3
 _NEAR = 1.0
+_WITH_SIMULATION_ERROR = 1.01  # SGD stops at a tenth of a standard error
 _EFFORTS = (6, 24)
 
 
@@ -50,7 +51,7 @@ def _refined(
     for effort in _EFFORTS:
         finer = replace(problem, sample_objective=build(problem.sample, effort))
         found = sandwich(finer, solution.theta, control.inlier_fraction)
-        covariance = found.covariance + solution.simulation
+        covariance = _WITH_SIMULATION_ERROR * found.covariance
         before, after = np.abs(np.diag(solution.covariance)), np.abs(np.diag(covariance))
         solution = replace(solution, covariance=covariance, flat=found.flat)
         if np.allclose(before, after, rtol=0.4, atol=0):  # what is left is half of this change

@@ -97,12 +97,18 @@ def _trends(view: LawView, control: Control) -> list[Trend]:
     posterior = posterior[inliers] / posterior[inliers].sum(axis=1, keepdims=True)
     gains = (variances / totals)[inliers]
     centres = means + gains * (x[inliers] - means)
-    mean = (posterior * centres).sum(axis=1, keepdims=True)
-    spread = (posterior * ((centres - mean) ** 2 + variances * (1 - gains))).sum(axis=1)
-    size = min(some.size, len(some)) * inliers.mean()
-    covariates, effects = np.empty((len(mean), 0)), np.empty((1, 0))
-    latents = Latents(mean, spread[:, None], covariates, effects, size, x[inliers])
-    return find_trends(latents, some.noise.bars.sds[inliers])
+    points = centres + np.sqrt(variances * (1 - gains)) * np.array([-1, 1])[:, None, None]
+    size, sds = min(some.size, len(some)) * inliers.mean(), some.noise.bars.sds[inliers]
+
+    def trends(values: Floats, measured: Floats | None) -> list[Trend]:
+        mean = (posterior * values.mean(axis=0)).sum(axis=1, keepdims=True)
+        spread = (posterior * ((values - mean) ** 2).mean(axis=0)).sum(axis=1, keepdims=True)
+        covariates, effects = np.empty((len(mean), 0)), np.empty((1, 0))
+        return find_trends(Latents(mean, spread, covariates, effects, size, measured), sds)
+
+    # The test for a trend would be led by a few rows in a heavy tail, so it sees tamer values.
+    tame = np.arcsinh((points - median(x)) / (2 * view.model._spread(view.pilot)))
+    return trends(tame, None) and trends(points, x[inliers])
 
 
 def _fix_integers(view: LawView, x: Floats, by_likelihood: bool, control: Control) -> LawView:

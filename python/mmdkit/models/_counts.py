@@ -20,7 +20,7 @@ _TINY = 1e-300
 
 class _Counts(Univariate):
     _discrete = True
-    _support = (0, math.inf)
+    _support: ClassVar[tuple[float, float]] = (0, math.inf)
 
     @abstractmethod
     def _log_base(self, p: Params, k: Floats) -> Any:

@@ -110,7 +110,7 @@ class Univariate(Model):
     def _possible(self, x: Floats) -> Bools:
         low, high = self._support
         if self._discrete:
-            return (x >= low) & (x <= high) & (x == np.round(x))
+            return np.asarray((x >= low) & (x <= high) & (x == np.round(x)))
         return (x > low) & (x < high)
 
     def _levels(self, p: Params, x: Floats) -> tuple[Floats, Floats]:
