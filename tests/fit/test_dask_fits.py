@@ -56,5 +56,5 @@ def test_errors_name_the_row_and_the_solver():
     with pytest.raises(ValueError, match="needs the exact solver"):
         mk.DeconvolutionMixture(noise="uniform").fit(spread(X), err=spread(err))
     err[9_005] = -1
-    with pytest.raises(ValueError, match=r"err has a negative value at row 4\b.*from row 9001"):
+    with pytest.raises(ValueError, match="err has a negative value at row 9005;"):
         mk.DeconvolutionMixture().fit(spread(X), err=spread(err))

@@ -1,5 +1,6 @@
 """Where a fit's rows are: in memory, or in the blocks of Dask arrays."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
@@ -117,12 +118,12 @@ class _OnDask:
 
 
 def _read_block(read: Reader, first_row: int, arguments: dict[str, Data]) -> Rows:
+    """An error names the row of the whole array."""
     try:
         return read(**arguments)[1]
     except ValueError as error:
-        raise ValueError(
-            f"{error} (counting from row {first_row}, where its block starts)"
-        ) from None
+        message = re.sub(r"(?<=at row )\d+", lambda row: str(first_row + int(row[0])), str(error))
+        raise ValueError(message) from None
 
 
 def _load_dask(read: Reader, arguments: dict[str, Data]) -> tuple[Table, Source]:
