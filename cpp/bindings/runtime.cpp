@@ -13,13 +13,14 @@ std::atomic<const simd::Table*> active_table{nullptr};
 // Best first.
 std::vector<std::string> supported_simd() {
   std::vector<std::string> names;
-#ifdef __x86_64__
-  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-  if (avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-      __builtin_cpu_supports("avx512vl")) {
+#ifdef MMDKIT_HAS_AVX512
+  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("fma")) {
     names.emplace_back("avx512");
   }
-  if (avx2) names.emplace_back("avx2");
+#endif
+#ifdef MMDKIT_HAS_AVX2
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) names.emplace_back("avx2");
 #endif
   names.emplace_back("baseline");
   return names;
@@ -50,10 +51,8 @@ void bindings::bind_runtime(py::module_& module) {
     if (table == nullptr) throw py::error_already_set();
     active_table = static_cast<const simd::Table*>(table);
   });
-  module.def("initialise", [](int cpu_quota, unsigned long main_thread_id) {
-    main_thread = main_thread_id;
-    parallel::initialise(check_signals, cpu_quota);
-  });
+  module.def("initialise", [](int cpu_quota) { parallel::initialise(check_signals, cpu_quota); });
+  module.def("set_main_thread", [](unsigned long id) { main_thread = id; });
   module.def("thread_count", parallel::thread_count);
   module.def("openmp_version", parallel::openmp_version);
 #ifdef __clang__

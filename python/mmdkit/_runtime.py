@@ -15,7 +15,7 @@ def select_simd(name: str) -> None:
     """Route all vector code through one instruction set."""
     supported = _core.runtime.supported_simd()
     if name not in supported:
-        raise ValueError(f"MMDKIT_SIMD={name!r} cannot run here; this CPU supports {supported}")
+        raise ValueError(f"MMDKIT_SIMD={name!r} cannot run here; the choices are {supported}")
     _core.runtime.select_simd(importlib.import_module(f"mmdkit._simd_{name}").table)
 
 
@@ -46,4 +46,7 @@ def start() -> None:
     select_simd(os.environ.get("MMDKIT_SIMD") or _core.runtime.supported_simd()[0])
     # OpenMP follows affinity but not container quotas; joblib reads both.
     quota = 2**31 - 1 if os.environ.get("OMP_NUM_THREADS") else joblib.cpu_count()
-    _core.runtime.initialise(quota, threading.main_thread().ident or 0)
+    _core.runtime.initialise(quota)
+    _core.runtime.set_main_thread(threading.main_thread().ident or 0)
+    # Whichever thread forks becomes the child's main thread, and so takes its signals.
+    os.register_at_fork(after_in_child=lambda: _core.runtime.set_main_thread(threading.get_ident()))
