@@ -1,6 +1,9 @@
 // The choice of instruction set, threads and interrupts.
 #include <atomic>
+#include <chrono>
+#include <exception>
 #include <string>
+#include <thread>
 
 #include "bindings/common.hpp"
 #include "parallel/blocks.hpp"
@@ -35,6 +38,18 @@ void check_signals() {
   if (PyErr_CheckSignals() != 0) throw pybind11::error_already_set();
 }
 
+// While Python shuts down, it ends a daemon thread that asks for the GIL back by unwinding its
+// stack. That meets a destructor in every binding, and would abort the process. Such a thread
+// sleeps instead until the process is gone, as it does by itself from Python 3.14 on.
+void park_daemon_threads() {
+  static const std::terminate_handler previous = std::set_terminate([] {
+    while (PyThread_get_thread_ident() != main_thread && !std::current_exception()) {
+      std::this_thread::sleep_for(std::chrono::hours(1));
+    }
+    previous();
+  });
+}
+
 }  // namespace
 
 const simd::Table& simd::active() {
@@ -53,6 +68,7 @@ void bindings::bind_runtime(py::module_& module) {
   });
   module.def("initialise", [](int cpu_quota) { parallel::initialise(check_signals, cpu_quota); });
   module.def("set_main_thread", [](unsigned long id) { main_thread = id; });
+  module.def("park_daemon_threads", park_daemon_threads);
   module.def("thread_count", parallel::thread_count);
   module.def("openmp_version", parallel::openmp_version);
 #ifdef __clang__

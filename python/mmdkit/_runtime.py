@@ -1,5 +1,6 @@
 """The instruction set and the threads that the core runs on."""
 
+import atexit
 import importlib
 import importlib.metadata
 import os
@@ -50,3 +51,4 @@ def start() -> None:
     _core.runtime.set_main_thread(threading.main_thread().ident or 0)
     # Whichever thread forks becomes the child's main thread, and so takes its signals.
     os.register_at_fork(after_in_child=lambda: _core.runtime.set_main_thread(threading.get_ident()))
+    atexit.register(_core.runtime.park_daemon_threads)

@@ -2,8 +2,9 @@
 
 from .alignment import align_columns, check_same_rows, check_same_units, read_two_samples
 from .error_bars import ErrorBars, read_error_bars, read_sds
+from .labels import unit_names
 from .options import check_choice, check_count, check_number, draw_seed, make_rng
-from .table import Table, read_table, read_vector
+from .table import Table, count_rows, read_table, read_vector
 
 __all__ = [
     "ErrorBars",
@@ -14,6 +15,7 @@ __all__ = [
     "check_number",
     "check_same_rows",
     "check_same_units",
+    "count_rows",
     "draw_seed",
     "make_rng",
     "read_error_bars",
@@ -21,4 +23,5 @@ __all__ = [
     "read_table",
     "read_two_samples",
     "read_vector",
+    "unit_names",
 ]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._typing import Data
+from .labels import same_unit
 from .table import Table, read_table
 
 
@@ -23,7 +24,7 @@ def check_same_rows(first: Table, *others: Table) -> None:
             indexed = other
         elif other.index is not None and not other.index.equals(indexed.index):
             pairs = enumerate(zip(other.index, indexed.index, strict=True))
-            row = next((i for i, (a, b) in pairs if a != b), 0)
+            row = next((i for i, (a, b) in pairs if repr(a) != repr(b)), 0)
             raise ValueError(
                 f"the indexes of {other.name} and {indexed.name} disagree at row {row}; "
                 f"align them, or pass {other.name}.to_numpy() to match rows by position"
@@ -37,7 +38,7 @@ def check_same_units(
     if units is None or other_units is None:
         return
     for unit, other in zip(units, other_units, strict=True):
-        if unit is not None and other is not None and unit != other:
+        if not same_unit(unit, other):
             raise ValueError(
                 f"{name} is in units of '{unit}' but {other_name} is in '{other}'; "
                 "convert them to one unit"

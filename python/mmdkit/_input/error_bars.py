@@ -1,11 +1,13 @@
 """Reads standard deviations and error covariances."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from .._typing import Bools, Data, Floats, Ints
 from .alignment import align_columns, check_same_rows, check_same_units
+from .labels import column_names, is_pandas
 from .table import Table, read_array, read_table, reject_rows
 
 # Slack for asymmetry and negative eigenvalues of a correlation matrix, wide enough for float32.
@@ -74,8 +76,32 @@ def read_sds(name: str, err: Data, sample: Table) -> Floats:
     if table.d == sample.d:
         table = _match_names(table, sample)
     units = table.units and table.units * (sample.d // table.d)
-    check_same_units(name, units, sample.name, sample.units)
+    check_same_units(name, _of_differences(units), sample.name, _of_differences(sample.units))
     return np.broadcast_to(table.values, (table.n, sample.d))
+
+
+def _of_differences(units: tuple[Any, ...] | None) -> tuple[Any, ...] | None:
+    """The error of an AB magnitude is in plain magnitudes, and likewise for dex."""
+    return units and tuple(getattr(unit, "function_unit", unit) for unit in units)
+
+
+def _shared_start(labels: list[str]) -> int:
+    return [*(len(set(letters)) > 1 for letters in zip(*labels, strict=False)), True].index(True)
+
+
+def _stems(labels: list[str]) -> list[str]:
+    """What is left of each label without the start and the end that all share."""
+    start = _shared_start(labels)
+    end = _shared_start([label[start:][::-1] for label in labels])
+    return [label[start : len(label) - end] for label in labels]
+
+
+def _in_another_order(labels: list[str], names: list[str]) -> bool:
+    if set(_stems(labels)) == set(_stems(names)):
+        return _stems(labels) != _stems(names)
+    in_order = all(name in label for name, label in zip(names, labels, strict=True))
+    meant = [max((n for n in names if n in label), key=len, default=None) for label in labels]
+    return not in_order and set(meant) == set(names)
 
 
 def _match_names(errors: Table, sample: Table) -> Table:
@@ -86,14 +112,32 @@ def _match_names(errors: Table, sample: Table) -> Table:
         return align_columns(errors, sample.columns, sample.d, sample.name)
     names = [str(column) for column in sample.columns]
     labels = [str(column) for column in errors.columns]
-    in_order = all(name in label for name, label in zip(names, labels, strict=True))
-    meant = [max((n for n in names if n in label), key=len, default=None) for label in labels]
-    if not in_order and set(meant) == set(names):
+    if _in_another_order([label.lower() for label in labels], [name.lower() for name in names]):
         raise ValueError(
             f"{errors.name} has columns {labels}, in another order than {sample.name}'s {names}; "
             "reorder them"
         )
     return errors
+
+
+def _order_covariance(err_cov: Data, sample: Table) -> Data:
+    """Put a labelled (d, d) matrix in the order of the sample's columns, where labels tell."""
+    labels, names = column_names(err_cov), sample.columns
+    if labels is None or len(labels) != sample.d or len(err_cov) != sample.d:
+        return err_cov
+    values = read_array("err_cov", err_cov)
+    if is_pandas(err_cov) and len(set(err_cov.index) & set(labels)) == sample.d:
+        values = values[[list(err_cov.index).index(label) for label in labels]]
+    if names is None:
+        return values
+    if len(set(labels) & set(names)) == sample.d:
+        order = [labels.index(name) for name in names]
+        return values[np.ix_(order, order)]
+    if any(label in names and label != name for label, name in zip(labels, names, strict=True)):
+        raise ValueError(
+            f"err_cov has columns {list(labels)}, in another order than {sample.name}; reorder them"
+        )
+    return values
 
 
 def read_covariances(err_cov: Data, n: int, d: int) -> Floats:
@@ -132,9 +176,7 @@ def read_error_bars(
     if err_cov is None:
         return None
     if (unit := getattr(err_cov, "unit", None)) is not None:
-        squares = sample.units and [None if u is None else u**2 for u in sample.units]
+        units = _of_differences(sample.units)
+        squares = units and [None if u is None else u**2 for u in units]
         check_same_units("err_cov", [unit] * sample.d, f"the square of {sample.name}", squares)
-    if hasattr(err_cov, "iloc") and set(err_cov.columns) == set(sample.columns or ()):
-        order = [list(err_cov.columns).index(column) for column in sample.columns or ()]
-        err_cov = err_cov.iloc[order, order] if len(err_cov) == sample.d else err_cov
-    return ErrorBars(read_covariances(err_cov, sample.n, sample.d))
+    return ErrorBars(read_covariances(_order_covariance(err_cov, sample), sample.n, sample.d))

@@ -1,5 +1,6 @@
 """Turns what users hold into float64 arrays, and keeps the labels needed to match them up."""
 
+import math
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +9,10 @@ import numpy as np
 import scipy.sparse
 
 from .._typing import Bools, Data, Floats
+from .labels import check_listed_rows, column_names, is_pandas, mask_of, split_columns
+from .labels import units_of as units_of
 
+MAX_VALUES = 2**32  # 32 GiB as float64
 _NOT_NUMBERS = {"U": "text", "S": "text", "T": "text", "M": "dates", "m": "time spans"}
 
 
@@ -21,7 +25,7 @@ class Table:
     flat: bool = False  # it came as (n,)
     columns: tuple[Hashable, ...] | None = None
     index: Any = None  # a pandas index
-    units: tuple[Any, ...] | None = None  # one astropy unit, or None, for each column
+    units: tuple[Any, ...] | None = None  # one unit, or None, for each column
 
     @property
     def n(self) -> int:
@@ -43,32 +47,28 @@ def reject_rows(name: str, bad: Bools, what: str, cure: str, first_row: int = 0)
     raise ValueError(f"{name} has {what}{where}; {cure}")
 
 
-def _column_names(data: Data) -> tuple[Hashable, ...] | None:
-    """The names in a data frame, an astropy or Arrow table, or a structured array."""
-    fields = getattr(getattr(data, "dtype", None), "names", None)
-    if fields is not None:
-        return tuple(fields)
-    if hasattr(data, "iloc") and data.ndim == 1:  # a Series offers its labels as attributes
-        return None
-    names = getattr(data, "column_names" if hasattr(data, "num_rows") else "columns", None)
-    return None if names is None else tuple(names)
+def count_rows(data: Data) -> int:
+    """How many rows `data` has, without converting it. Zero if it has no length."""
+    try:
+        return len(data)
+    except TypeError:
+        return 0
 
 
-def _columns(data: Data, names: tuple[Hashable, ...]) -> list[Any]:
-    if hasattr(data, "iloc"):
-        return [data.iloc[:, j] for j in range(len(names))]
-    return [data[name] for name in names]
+def _check_size(name: str, data: Data, names: tuple[Hashable, ...] | None) -> None:
+    size = count_rows(data) * len(names) if names else math.prod(getattr(data, "shape", ()))
+    if size > MAX_VALUES:
+        raise ValueError(
+            f"{name} holds {size:,} numbers, over the limit of {MAX_VALUES:,} for one array in "
+            "memory; use a Dask array, linear_mmd_test, or StreamingMMD with smaller chunks"
+        )
 
 
-def _mask(data: Data) -> Bools | None:
-    if isinstance(data, np.ndarray):
-        mask = getattr(data, "mask", None)
-        return None if mask is None else np.broadcast_to(mask, data.shape)
-    if isinstance(data, list | tuple) and any(
-        issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, data))
-    ):
-        return np.array([np.ma.getmaskarray(row).any() for row in data])
-    return None
+def _is_word(value: object) -> bool:
+    try:
+        return isinstance(value, str | bytes) and math.isnan(float(value))
+    except ValueError:
+        return True
 
 
 def _from_objects(name: str, array: Any, first_row: int) -> Floats:
@@ -76,7 +76,10 @@ def _from_objects(name: str, array: Any, first_row: int) -> Floats:
         return np.asarray(np.frompyfunc(test, 1, 1)(array), dtype=bool)
 
     text = where(lambda value: isinstance(value, str | bytes))
-    reject_rows(name, text, "text", "convert it to numbers", first_row)
+    if text.any():
+        # One stray word makes a CSV reader keep a whole column as text, so point at the word.
+        reject_rows(name, where(_is_word), "text", "convert it to numbers", first_row)
+        reject_rows(name, text, "text", "convert it to numbers", first_row)
     missing = where(lambda value: type(value).__name__ in ("NoneType", "NAType", "MaskedConstant"))
     reject_rows(name, missing, "a missing value (NaN)", "drop or fill that row", first_row)
     try:
@@ -86,8 +89,9 @@ def _from_objects(name: str, array: Any, first_row: int) -> Floats:
 
 
 def _numbers(name: str, data: Data, first_row: int) -> Floats:
-    if (mask := _mask(data)) is not None:
+    if (mask := mask_of(data)) is not None:
         reject_rows(name, mask, "a masked value", "drop or fill that row", first_row)
+    check_listed_rows(name, data, first_row)
     try:
         array = np.asarray(data)
     except (TypeError, ValueError) as error:
@@ -95,7 +99,7 @@ def _numbers(name: str, data: Data, first_row: int) -> Floats:
     kind = array.dtype.kind
     if kind == "c":
         raise ValueError(f"Complex data not supported: {name} must be real")
-    if kind == "O" or (kind in "US" and isinstance(data, list | tuple)):
+    if kind == "O" or (kind in "UST" and array.size):
         return _from_objects(name, np.asarray(data, dtype=object), first_row)
     if kind not in "biuf":
         what = _NOT_NUMBERS.get(kind, f"values of type {array.dtype}")
@@ -109,9 +113,11 @@ def read_array(name: str, data: Data, first_row: int = 0, *, check_finite: bool 
         raise ValueError(f"{name} is None; it must hold numbers")
     if scipy.sparse.issparse(data):
         raise TypeError(f"{name} is sparse; pass a dense array, such as {name}.toarray()")
-    if names := _column_names(data):
+    names = column_names(data)
+    _check_size(name, data, names)
+    if names:
         labels = [f"{name} (column {column!r})" for column in names]
-        pairs = zip(labels, _columns(data, names), strict=True)
+        pairs = zip(labels, split_columns(data, names), strict=True)
         columns = [_numbers(label, column, first_row) for label, column in pairs]
         if any(column.ndim != 1 for column in columns):
             raise ValueError(f"{name} has a column that holds arrays; give each entry a column")
@@ -123,17 +129,6 @@ def read_array(name: str, data: Data, first_row: int = 0, *, check_finite: bool 
         reject_rows(name, np.isnan(values), "a NaN", "drop or fill that row", first_row)
         reject_rows(name, np.isinf(values), "an infinite value", "drop that row", first_row)
     return values
-
-
-def units_of(data: Data, d: int) -> tuple[Any, ...] | None:
-    """The astropy unit of each column, if any has one."""
-    if hasattr(data, "iloc"):
-        return None
-    if names := _column_names(data):
-        units = tuple(getattr(column, "unit", None) for column in _columns(data, names))
-    else:
-        units = (getattr(data, "unit", None),) * d
-    return None if all(unit is None for unit in units) else units
 
 
 def read_table(
@@ -156,8 +151,8 @@ def read_table(
         )
     if n < min_rows:
         raise ValueError(f"{name} has too few rows (n_samples={n}); it needs at least {min_rows}")
-    index = data.index if hasattr(data, "iloc") else None
-    return Table(name, values, flat, _column_names(data), index, units_of(data, d))
+    index = data.index if is_pandas(data) else None
+    return Table(name, values, flat, column_names(data), index, units_of(data, d))
 
 
 def read_vector(name: str, data: Data, *, min_rows: int = 1) -> Table:

@@ -4,11 +4,11 @@ A backlog is never changed in place, so a failed call leaves its owner as it was
 """
 
 from collections.abc import Hashable
-from typing import Any, TypeAlias, TypedDict
+from typing import TypeAlias, TypedDict
 
 import numpy as np
 
-from .._input import Table, align_columns, check_same_units, read_table
+from .._input import Table, align_columns, check_same_units, read_table, unit_names
 from .._typing import Data, Floats
 from .moments import require_finite
 
@@ -23,7 +23,7 @@ class Schema(TypedDict):
 
     d: int
     columns: tuple[Hashable, ...] | None
-    units: tuple[Any, ...] | None
+    units: tuple[str | None, ...] | None
 
 
 class Backlog(TypedDict):
@@ -39,10 +39,10 @@ def empty_backlog() -> Backlog:
 def conform(table: Table, schema: Schema | None, other: str) -> tuple[Floats, Schema]:
     """The table's values in the schema's column order, and the schema with what the table adds."""
     if schema is None:
-        return table.values, Schema(d=table.d, columns=table.columns, units=table.units)
+        return table.values, Schema(d=table.d, columns=table.columns, units=unit_names(table.units))
     table = align_columns(table, schema["columns"], schema["d"], other)
     check_same_units(table.name, table.units, other, schema["units"])
-    columns, units = schema["columns"] or table.columns, schema["units"] or table.units
+    columns, units = schema["columns"] or table.columns, schema["units"] or unit_names(table.units)
     return table.values, Schema(d=table.d, columns=columns, units=units)
 
 

@@ -1,0 +1,77 @@
+import astropy.units as u
+import numpy as np
+import pandas as pd
+import pytest
+
+from mmdkit._input import read_error_bars, read_table
+
+X = np.arange(6.0).reshape(3, 2)
+COVARIANCE = pd.DataFrame([[1.0, 0.5], [0.5, 4.0]], index=["a", "b"], columns=["a", "b"])
+
+
+def named(names):
+    return read_table("X", pd.DataFrame(X, columns=names))
+
+
+@pytest.mark.parametrize(
+    ("err", "expected"),
+    [(2, [[2, 2]]), (0, [[0, 0]]), ([1, 2, 3], [[1, 1], [2, 2], [3, 3]]), ([[1, 2]], [[1, 2]]), (X, X)],
+)
+def test_shapes(err, expected):
+    np.testing.assert_array_equal(read_error_bars(read_table("X", X), err).sds, expected)
+
+
+@pytest.mark.parametrize(
+    ("err", "err_cov", "message"),
+    [
+        ([1, 2], None, r"use shape \(1, d\)"),
+        (np.ones((3, 3)), None, "err has shape"),
+        ([1, -1, 1], None, "err has a negative value at row 1"),
+        (1, np.eye(2), "both given"),
+        (None, np.eye(3), "err_cov has shape"),
+        (None, [np.eye(2), [[1, 0.5], [0, 1]], np.eye(2)], "asymmetric matrix at row 1"),
+        (None, [[1e-12, 2], [2, 1e12]], "not positive semi-definite"),
+        (None, -np.eye(2), "negative variance"),
+    ],
+)
+def test_refusals(err, err_cov, message):
+    with pytest.raises(ValueError, match=message):
+        read_error_bars(read_table("X", X), err, err_cov)
+
+
+@pytest.mark.parametrize(
+    ("names", "labels"),
+    [
+        (["a", "b"], ["a_err", "b_err"]),
+        (["a", "b"], ["sigma_a", "sigma_b"]),
+        (["mag_g", "mag_r"], ["magerr_g", "magerr_r"]),
+        (["Vmag", "Bmag"], ["e_vmag", "e_bmag"]),
+        (["mass", "radius"], ["mass_err", "e_radius"]),
+    ],
+)
+def test_error_columns_named_after_the_sample_s_must_be_in_its_order(names, labels):
+    err = pd.DataFrame(X, columns=labels)
+    np.testing.assert_array_equal(read_error_bars(named(names), err).sds, X)
+    with pytest.raises(ValueError, match="in another order"):
+        read_error_bars(named(names), err[labels[::-1]])
+
+
+@pytest.mark.parametrize("rows", [["a", "b"], ["b", "a"]])
+@pytest.mark.parametrize("columns", [["a", "b"], ["b", "a"]])
+def test_a_labelled_covariance_is_aligned(rows, columns):
+    bars = read_error_bars(named(["a", "b"]), None, COVARIANCE.loc[rows, columns])
+    np.testing.assert_array_equal(bars.covariances[0], COVARIANCE)
+
+
+def test_a_partly_labelled_covariance_must_be_in_order():
+    with pytest.raises(ValueError, match="in another order"):
+        read_error_bars(named(["b", "c"]), None, COVARIANCE)
+
+
+def test_units():
+    read_error_bars(read_table("X", X * u.m), None, np.eye(2) * u.m**2)
+    read_error_bars(read_table("X", X * u.ABmag), 0.1 * u.mag)
+    with pytest.raises(ValueError, match="err_cov is in units of 'm'"):
+        read_error_bars(read_table("X", X * u.m), None, np.eye(2) * u.m)
+    with pytest.raises(ValueError, match="err is in units of 'cm'"):
+        read_error_bars(read_table("X", X * u.m), 1 * u.cm)
