@@ -90,7 +90,9 @@ def _fit(name, **options):
     def call(**arguments):
         fit = ESTIMATORS[name][0](**SEEDED, **options).fit(**arguments)
         # Widths, unlike estimates, do not move with an offset.
-        return tuple(np.diff(interval) for key, interval in fit.conf_int().items() if key != "intercept")
+        return tuple(
+            np.diff(interval) for key, interval in fit.conf_int().items() if key != "intercept"
+        )
 
     return call
 
@@ -161,7 +163,9 @@ ENTRIES = {
     "StreamingMMD.update": Entry(_stream, PAIR, min_rows=0),
     "SequentialMMDTest.update": Entry(_sequential, PAIR, min_rows=0),
     "witness": Entry(_reading(mk.witness, "scale", kernel=KERNEL, normalize=True), PAIR),
-    "Witness.__call__": Entry(_witness_at, {"points": "sample"}, min_rows=0, fitted=True, moves=True),
+    "Witness.__call__": Entry(
+        _witness_at, {"points": "sample"}, min_rows=0, fitted=True, moves=True
+    ),
     "kernels.Kernel.__call__": Entry(KERNEL, PAIR),
     "distances.wasserstein1": _distance(mk.distances.wasserstein1),
     "distances.dudley": _distance(mk.distances.dudley),
@@ -169,8 +173,12 @@ ENTRIES = {
     "distances.best_judge": _distance(mk.distances.best_judge, "gap"),
     "distances.total_variation": _distance(mk.distances.total_variation),
     "distances.kl_divergence": _distance(mk.distances.kl_divergence),
-    "distances.ramp": Entry(_reading(mk.distances.ramp, "gap", centre=105, budget=0.5), LAWS, d=1, moves=True),
-    "noise.Empirical": Entry(_reading(mk.noise.Empirical, "draws"), {"draws": "sample"}, d=1, min_rows=2, moves=True),
+    "distances.ramp": Entry(
+        _reading(mk.distances.ramp, "gap", centre=105, budget=0.5), LAWS, d=1, moves=True
+    ),
+    "noise.Empirical": Entry(
+        _reading(mk.noise.Empirical, "draws"), {"draws": "sample"}, d=1, min_rows=2, moves=True
+    ),
     "noise.from_replicates": Entry(
         _reading(mk.noise.from_replicates, "err"), {"measurements": "sample"}, min_rows=3
     ),
@@ -183,15 +191,25 @@ ENTRIES = {
     f"{_MIXTURE}.score_samples": _method(_MIXTURE, "score_samples", ROWS),
     f"{_MIXTURE}.confidence_band": _method(_MIXTURE, "confidence_band", ROWS),
     f"{_MIXTURE}.denoise": _method(_MIXTURE, "denoise", NOISY),
-    f"{_MIXTURE}.goodness_of_fit": _method(_MIXTURE, "goodness_of_fit", NOISY, "statistic", **_RESAMPLES),
+    f"{_MIXTURE}.goodness_of_fit": _method(
+        _MIXTURE, "goodness_of_fit", NOISY, "statistic", **_RESAMPLES
+    ),
     f"{_EIV}.predict": _method(_EIV, "predict", ROWS | {"x_err": "sds"}),
     f"{_EIV}.confidence_band": _method(_EIV, "confidence_band", ROWS),
     f"{_EIV}.denoise": _method(_EIV, "denoise", NOISY_LINE),
-    f"{_EIV}.goodness_of_fit": _method(_EIV, "goodness_of_fit", NOISY_LINE, "statistic", **_RESAMPLES),
+    f"{_EIV}.goodness_of_fit": _method(
+        _EIV, "goodness_of_fit", NOISY_LINE, "statistic", **_RESAMPLES
+    ),
     "MMDRegressor.predict": _method("MMDRegressor", "predict", ROWS),
     "MMDRegressor.sample": _method("MMDRegressor", "sample", ROWS),
     **{
         f"MMDClassifier.{method}": _method("MMDClassifier", method, ROWS)
-        for method in ("predict", "predict_proba", "predict_log_proba", "decision_function", "sample")
+        for method in (
+            "predict",
+            "predict_proba",
+            "predict_log_proba",
+            "decision_function",
+            "sample",
+        )
     },
 }

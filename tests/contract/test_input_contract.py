@@ -38,7 +38,11 @@ def frame(values, **options):
 
 
 def polars(values):
-    return pl.Series(values) if values.ndim == 1 else pl.DataFrame(values, COLUMNS[: values.shape[1]], orient="row")
+    return (
+        pl.Series(values)
+        if values.ndim == 1
+        else pl.DataFrame(values, COLUMNS[: values.shape[1]], orient="row")
+    )
 
 
 def astropy(values):
@@ -234,7 +238,9 @@ def test_clusters_1e9_apart_cost_no_accuracy(name, d, rng):
     x, y = np.round(rng.normal(size=(2, 600, d)) * 1024) / 1024  # exact after any offset here
     far = rng.random((600, 1)) < 0.5
     kernel = mk.kernels.Gaussian(np.sqrt(d))
-    near, apart = (STATISTICS[name](x + gap * far, y + 0.5 + gap * far, kernel) for gap in (64, 1e9))
+    near, apart = (
+        STATISTICS[name](x + gap * far, y + 0.5 + gap * far, kernel) for gap in (64, 1e9)
+    )
     # conv_mmd2 rescales the rows, which rounds them as reading 1e9 + x would.
     tolerance = np.spacing(1e9) if name == "conv_mmd2" else 1e-9
     np.testing.assert_allclose(apart, near, rtol=tolerance, atol=1e-13)
@@ -249,7 +255,9 @@ def test_the_table_lists_every_public_call_that_takes_data():
     for prefix, module in {"": mk, "distances.": mk.distances, "noise.": mk.noise}.items():
         for name in getattr(module, "__all__", dir(module)):
             thing = getattr(module, name)
-            methods = inspect.getmembers(thing, inspect.isfunction) if inspect.isclass(thing) else []
+            methods = (
+                inspect.getmembers(thing, inspect.isfunction) if inspect.isclass(thing) else []
+            )
             calls = {f"{name}.{part}": method for part, method in methods if part[0] != "_"}
             calls |= {name: thing} if inspect.isfunction(thing) else {}
             missing += [k for k, f in calls.items() if takes_data(f) and prefix + k not in ENTRIES]

@@ -62,7 +62,7 @@ def use_everything():
     mk.witness(x, y)(x)
     mk.mmd2(x, y)
     mk.mmd2(*rng.normal(size=(2, 600)), kernel)
-    mk.kernels._median._thinned_distances([np.eye(100, 2)], 50)
+    _core.gram.distances_with_ties(x, y[0], 1000.0)
     mk.conv_mmd2(x, y, err=err, noise=lambda rng, shape: rng.random(shape), **seeded)
     mk.conv_mmd2(x, y, err_cov=np.eye(2), noise=mk.noise.StudentT(5), **seeded)
     mk.mmd_test(x, y, n_permutations=9, **seeded)

@@ -15,7 +15,13 @@ def named(names):
 
 @pytest.mark.parametrize(
     ("err", "expected"),
-    [(2, [[2, 2]]), (0, [[0, 0]]), ([1, 2, 3], [[1, 1], [2, 2], [3, 3]]), ([[1, 2]], [[1, 2]]), (X, X)],
+    [
+        (2, [[2, 2]]),
+        (0, [[0, 0]]),
+        ([1, 2, 3], [[1, 1], [2, 2], [3, 3]]),
+        ([[1, 2]], [[1, 2]]),
+        (X, X),
+    ],
 )
 def test_shapes(err, expected):
     np.testing.assert_array_equal(read_error_bars(read_table("X", X), err).sds, expected)

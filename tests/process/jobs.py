@@ -67,15 +67,23 @@ JOBS = {
     "witness": two_sample(lambda x, y: mk.witness(x, y)(x), 2),
     "mmd_test": two_sample(mk.mmd_test, 2, read=null, n_permutations=99, random_state=0),
     "mmd_test on a line": two_sample(mk.mmd_test, 1, LAPLACE, read=null, random_state=0),
-    "linear_mmd_test": two_sample(mk.linear_mmd_test, 3, read=statistic, block_size=16, random_state=0),
+    "linear_mmd_test": two_sample(
+        mk.linear_mmd_test, 3, read=statistic, block_size=16, random_state=0
+    ),
     "StreamingMMD": two_sample(stream, 3),
     "SequentialMMDTest": two_sample(sequential, 3),
     "dudley": two_sample(mk.distances.dudley, 1),
     "DeconvolutionMixture": fit(mk.DeconvolutionMixture, noisy, n_components=2),
-    "DeconvolutionMixture by SGD": fit(mk.DeconvolutionMixture, noisy, n_components=2, solver="sgd"),
+    "DeconvolutionMixture by SGD": fit(
+        mk.DeconvolutionMixture, noisy, n_components=2, solver="sgd"
+    ),
     "ErrorsInVariablesRegressor": fit(mk.ErrorsInVariablesRegressor, noisy_line, n_components=1),
-    "MMDEstimator": fit(mk.MMDEstimator, lambda x, e: {"X": np.exp(x / 2)}, model=mk.models.Gamma()),
-    "MMDEstimator by SGD": fit(mk.MMDEstimator, lambda x, e: {"X": x}, model=mk.models.Gaussian(), solver="sgd"),
+    "MMDEstimator": fit(
+        mk.MMDEstimator, lambda x, e: {"X": np.exp(x / 2)}, model=mk.models.Gamma()
+    ),
+    "MMDEstimator by SGD": fit(
+        mk.MMDEstimator, lambda x, e: {"X": x}, model=mk.models.Gaussian(), solver="sgd"
+    ),
     "MMDRegressor": fit(mk.MMDRegressor, line),
     "MMDClassifier": fit(mk.MMDClassifier, lambda x, e: {"X": x, "y": (x + e)[:, 0] > 0}),
 }

@@ -18,7 +18,12 @@ def test_a_child_forked_after_us_and_scikit_learn_works(name):
     with threadpool_limits(2):
         expected = call()
         KMeans(3, n_init=1, random_state=0).fit(normal(5000, 2)[0])
-        assert in_forked_child(lambda: np.array_equal(call(), expected) and in_forked_child(lambda: np.array_equal(call(), expected)))
+        assert in_forked_child(
+            lambda: (
+                np.array_equal(call(), expected)
+                and in_forked_child(lambda: np.array_equal(call(), expected))
+            )
+        )
         np.testing.assert_array_equal(call(), expected)
 
 

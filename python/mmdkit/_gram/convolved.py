@@ -4,12 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from .._input import make_rng, read_error_bars, read_two_samples
+from .._input import make_rng, read_error_bars
 from .._typing import Data, Floats, Seed
 from ..kernels import Kernel
 from ..noise._measurement import Noise, read_noise
 from .smoothing import smoothed_means
-from .sums import block_sums, check_size, resolve_kernel, sum_between, sum_within
+from .sums import (
+    block_sums,
+    read_for_all_pairs,
+    resolve_kernel,
+    sum_between,
+    sum_within,
+)
 
 # Simulation is repeated until it has covered this many pairs, within these numbers of repeats.
 _SIMULATED_PAIRS = 10**8
@@ -63,8 +69,7 @@ def conv_mmd2(
     >>> mk.mmd2(observed, latent) > 0.05, abs(mk.conv_mmd2(observed, latent, err=2)) < 0.002
     (True, True)
     """
-    x, y = read_two_samples(observed, latent, min_rows=2, names=("observed", "latent"))
-    check_size(x, y)
+    x, y = read_for_all_pairs(observed, latent, min_rows=2, names=("observed", "latent"))
     errors = read_noise(noise, read_error_bars(x, err, err_cov), x.d, "err or err_cov")
     rng = make_rng(random_state)
     kernel = resolve_kernel(kernel, x, y)

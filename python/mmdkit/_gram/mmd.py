@@ -1,11 +1,10 @@
 """The squared MMD of two samples."""
 
 from .._dask import is_dask_array
-from .._input import read_two_samples
 from .._typing import Data
 from ..kernels import Kernel
 from .dask_sums import dask_block_sums, read_dask_samples
-from .sums import block_sums, check_size, read_kernel, resolve_kernel
+from .sums import block_sums, read_for_all_pairs, read_kernel, resolve_kernel
 
 
 def mmd2(x: Data, y: Data, kernel: Kernel | None = None, *, unbiased: bool = True) -> float:
@@ -39,8 +38,7 @@ def mmd2(x: Data, y: Data, kernel: Kernel | None = None, *, unbiased: bool = Tru
         kernel = read_kernel(kernel)._resolve([a, b], names)
         sums = dask_block_sums(kernel, a, b)
     else:
-        first, second = read_two_samples(x, y, min_rows=min_rows)
-        check_size(first, second)
+        first, second = read_for_all_pairs(x, y, min_rows=min_rows)
         a, b, kernel = first.values, second.values, resolve_kernel(kernel, first, second)
         sums = block_sums(kernel, a, b)
     if unbiased:

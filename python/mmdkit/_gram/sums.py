@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import _core
-from .._input import Table
-from .._typing import Floats
+from .._input import Table, count_rows, read_two_samples
+from .._typing import Data, Floats
 from ..kernels import Gaussian, Kernel
 from ..kernels._base import check_kernel, embed
 
@@ -17,12 +17,25 @@ _SORTABLE = ("Gaussian", "Laplace")
 _SORTED_ROWS = 1000
 
 
-def check_size(x: Table, y: Table, limit: int = MAX_ROWS) -> None:
-    if x.n + y.n > limit:
+def check_size(rows: int, limit: int, names: tuple[str, str] = ("x", "y")) -> None:
+    if rows > limit:
         raise ValueError(
-            f"{x.name} and {y.name} have {x.n + y.n:,} rows together, over the limit of {limit:,} "
+            f"{names[0]} and {names[1]} have {rows:,} rows together, over the limit of {limit:,} "
             "for a sum over all pairs; use linear_mmd_test, or give mmd2 Dask arrays"
         )
+
+
+def read_for_all_pairs(
+    x: Data,
+    y: Data,
+    *,
+    min_rows: int = 1,
+    names: tuple[str, str] = ("x", "y"),
+    limit: int = MAX_ROWS,
+) -> tuple[Table, Table]:
+    """Read two samples, but refuse too many rows before converting any."""
+    check_size(count_rows(x) + count_rows(y), limit, names)
+    return read_two_samples(x, y, min_rows=min_rows, names=names)
 
 
 def read_kernel(kernel: Kernel | None) -> Kernel:

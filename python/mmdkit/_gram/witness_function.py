@@ -2,15 +2,20 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
-from .._input import align_columns, check_count, check_same_units, read_table, read_two_samples
+from .._input import (
+    align_columns,
+    check_count,
+    check_same_units,
+    read_table,
+    unit_names,
+)
 from .._storage import Stored, public, read_only
 from .._typing import Data, Floats, Ints
 from ..kernels import Kernel
-from .sums import block_sums, check_size, resolve_kernel, row_means
+from .sums import block_sums, read_for_all_pairs, resolve_kernel, row_means
 
 # A squared MMD under this share of k(x, x) cannot be told from rounding error.
 _ROUNDING = 1e-14
@@ -43,7 +48,7 @@ class Witness(Stored):
     kernel: Kernel
     scale: float = 1.0
     columns: tuple[Hashable, ...] | None = None
-    units: tuple[Any, ...] | None = field(default=None, repr=False)
+    units: tuple[str | None, ...] | None = field(default=None, repr=False)
 
     def __call__(self, points: Data) -> Floats:
         """The witness at some points. It is positive where `x` has more mass than `y`.
@@ -130,8 +135,7 @@ def witness(x: Data, y: Data, kernel: Kernel | None = None, *, normalize: bool =
     >>> w([0, 3]).round(3)
     array([ 0.73, -0.73])
     """
-    first, second = read_two_samples(x, y)
-    check_size(first, second)
+    first, second = read_for_all_pairs(x, y)
     kernel = resolve_kernel(kernel, first, second)
     scale = 1.0
     if normalize:
@@ -139,5 +143,5 @@ def witness(x: Data, y: Data, kernel: Kernel | None = None, *, normalize: bool =
         sums = block_sums(kernel, first.values, second.values)
         squared_norm = sums.biased_mmd2(first.n, second.n, peak)
         scale = squared_norm**-0.5 if squared_norm > _ROUNDING * peak else 0.0
-    columns, units = first.columns or second.columns, first.units or second.units
+    columns, units = first.columns or second.columns, unit_names(first.units or second.units)
     return Witness(read_only(first.values), read_only(second.values), kernel, scale, columns, units)

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from .._gram.sums import block_sums, check_size, resolve_kernel
-from .._input import check_number, make_rng, read_error_bars, read_two_samples
+from .._gram.sums import block_sums, read_for_all_pairs, resolve_kernel
+from .._input import check_number, make_rng, read_error_bars
 from .._storage import Stored, public
 from .._typing import Data, Floats, Seed
 from ..kernels import Kernel
@@ -69,8 +69,7 @@ def mmd_interval(
     >>> interval.low < 0.421 < interval.high
     True
     """
-    first, second = read_two_samples(x, y)
-    check_size(first, second)
+    first, second = read_for_all_pairs(x, y)
     level = check_number("level", level, 0, 1)
     return _interval(resolve_kernel(kernel, first, second), first.values, second.values, level)
 
@@ -108,8 +107,7 @@ def conv_mmd_interval(
     >>> mk.conv_mmd_interval(observed, latent, mk.kernels.Gaussian(1.0), err=2, random_state=0).low
     0.0
     """
-    x, y = read_two_samples(observed, latent, names=("observed", "latent"))
-    check_size(x, y)
+    x, y = read_for_all_pairs(observed, latent, names=("observed", "latent"))
     level = check_number("level", level, 0, 1)
     errors = read_noise(noise, read_error_bars(x, err, err_cov), x.d, "err or err_cov")
     rng = make_rng(random_state)

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from .._gram.sums import check_size, read_kernel, resolve_kernel
-from .._input import Table, check_same_units, make_rng, read_two_samples, read_vector
+from .._gram.sums import read_for_all_pairs, read_kernel, resolve_kernel
+from .._input import Table, check_same_units, make_rng, read_vector
 from .._input.table import reject_rows
 from .._storage import Stored, public, read_only
 from .._typing import Data, Floats, Seed
@@ -89,8 +89,7 @@ def bandwidth_profile(
     >>> profile.pvalues < 0.01
     array([ True, False])
     """
-    first, second = read_two_samples(x, y, min_rows=4)
-    check_size(first, second, MAX_ROWS)
+    first, second = read_for_all_pairs(x, y, min_rows=4, limit=MAX_ROWS)
     family = _read_family(kernel, first, second)
     splits = plan_splits(
         Units.of_rows(first.n), Units.of_rows(second.n), n_permutations, make_rng(random_state)

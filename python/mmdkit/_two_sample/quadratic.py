@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._gram.sums import check_size
-from .._input import check_choice, make_rng, read_two_samples
+from .._gram.sums import check_size, read_for_all_pairs
+from .._input import check_choice, make_rng
 from .._storage import Stored, public, read_only
 from .._typing import Data, Floats, Seed
 from ..kernels import Kernel
@@ -131,8 +131,7 @@ def mmd_test(
     >>> mk.mmd_test(x, y, y_err=3**0.5, random_state=0).pvalue > 0.05
     True
     """
-    first, second = read_two_samples(x, y, min_rows=2)
-    check_size(first, second)
+    first, second = read_for_all_pairs(x, y, min_rows=2)
     given = _read_kernels(kernel)
     errors = read_errors(first, second, x_err, y_err, noise)
     check_choice("equalize", equalize, ("auto", "matched", "common"))
@@ -145,7 +144,7 @@ def mmd_test(
         len(given) == 1 and not splits.grouped and is_laplace_on_line(given[0], first.d, names)
     )
     if not on_line:
-        check_size(first, second, MAX_ROWS)
+        check_size(first.n + second.n, MAX_ROWS)
     method = None
     if errors is not None:
         samples, method = equalize_noise(samples, errors, equalize, rng)

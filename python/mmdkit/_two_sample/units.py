@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import _core
 from .._input import Table, check_count, check_same_rows, draw_seed
+from .._input.labels import is_pandas
 from .._input.table import reject_rows
 from .._typing import Data, Ints
 
@@ -45,7 +46,7 @@ def _group_codes(name: str, groups: Data, sample: Table) -> Ints:
     labels = np.asarray(groups, dtype=object if isinstance(groups, list | tuple) else None)
     if labels.ndim != 1:
         raise ValueError(f"{name} has shape {labels.shape}; it must hold one label a row")
-    index = groups.index if hasattr(groups, "iloc") else None
+    index = groups.index if is_pandas(groups) else None
     check_same_rows(sample, Table(name, np.empty((len(labels), 0)), index=index))
     if labels.dtype == object:
         missing = np.array([type(v).__name__ in ("NoneType", "NAType") or v != v for v in labels])

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import _core
-from .._input import read_two_samples
+from .._input import count_rows, read_two_samples
 from .._storage import Stored, public
 from .._typing import Data, Floats
 
@@ -57,12 +57,13 @@ class Kernel(Stored, ABC):
         array([[1. , 0.5, 0.1],
                [0.5, 1. , 0.2]])
         """
-        first, second = read_two_samples(x, x if y is None else y)
-        if first.n * second.n > MAX_GRAM_ENTRIES:
+        n, m = count_rows(x), count_rows(x if y is None else y)
+        if n * m > MAX_GRAM_ENTRIES:
             raise ValueError(
-                f"x and y make a Gram matrix of {first.n:,} × {second.n:,}, over the limit of "
+                f"x and y make a Gram matrix of {n:,} × {m:,}, over the limit of "
                 f"{MAX_GRAM_ENTRIES:,} entries; mmd2, mmd_test and witness never store it"
             )
+        first, second = read_two_samples(x, x if y is None else y)
         samples = [first.values, second.values]
         kernel = self._resolve(samples[:1] if y is None else samples, first.columns)
         (native,), (a, b) = embed([kernel], samples)
