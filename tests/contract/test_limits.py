@@ -1,5 +1,7 @@
 """Past a size limit, a call refuses before it allocates, and names the alternative."""
 
+import contextlib
+import dataclasses
 import sys
 import tracemalloc
 
@@ -12,6 +14,16 @@ from tests.fresh_process import run_python
 
 ALL_PAIRS = ["mmd2", "conv_mmd2", "mmd_interval", "conv_mmd_interval", "witness"]
 ALL_PAIRS += ["mmd_test", "bandwidth_profile"]
+
+
+@contextlib.contextmanager
+def within_bytes(most):
+    tracemalloc.start()
+    try:
+        yield
+        assert tracemalloc.get_traced_memory()[1] < most
+    finally:
+        tracemalloc.stop()
 
 
 def refuse(name, rows):
@@ -31,12 +43,16 @@ CASES += [(name, 10**8) for name in ALL_PAIRS]
 @pytest.mark.parametrize(("name", "rows"), CASES)
 def test_refused_before_allocating(name, rows):
     ENTRIES[name](**ENTRIES[name].data())
-    tracemalloc.start()
-    try:
+    with within_bytes(2**24):
         refuse(name, rows)
-        assert tracemalloc.get_traced_memory()[1] < 2**24
-    finally:
-        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("name", [name for name in ENTRIES if name.endswith(".fit")])
+def test_too_many_columns_are_refused_before_allocating(name):
+    entry = dataclasses.replace(ENTRIES[name], d=3000)
+    data = entry.data(50)
+    with within_bytes(2**25), pytest.raises(ValueError, match=r"^X has .*columns"):
+        entry(**data)
 
 
 def under_a_memory_cap():

@@ -77,7 +77,7 @@ def use_everything():
         mk.DeconvolutionMixture(1, solver=solver, **brief).fit(x, err=err)
         mk.MMDEstimator(mk.models.Gaussian(), solver=solver, **brief).fit(line)
         mk.MMDRegressor(solver=solver, **brief).fit(x, y[:, 0])
-    mk.MMDEstimator(mk.models.MultivariateGaussian(mean=[0, 0]), **brief).fit(x)
+    mk.MMDEstimator(mk.models.MultivariateGaussian(mean=[0, 0]), solver="sgd", **brief).fit(x)
     simulator = mk.models.Simulator(lambda p, n, rng: rng.normal(p["a"], 1, n), {"a": 0.0})
     mk.MMDEstimator(simulator, **brief).fit(line, err=err)
 
@@ -97,6 +97,15 @@ def calls():
         for name, (owner, part) in ROUTINES.items():
             patch.setattr(owner, part, recording(name, getattr(owner, part)))
         use_everything()
+        # The package reaches these two only for some data, or only from its benchmarks.
+        first = {call.name: call.arguments for call in reversed(recorded)}
+        objective, theta = first["fit.StochasticObjective.sgd"][:2]
+        objective.step(theta, 1.0, 0)
+        model = first["models.NodeModel.__init__"][0]
+        for size in range(4):
+            with contextlib.suppress(ValueError):
+                model.nodes(np.zeros(size), 0)
+                break
     return recorded
 
 
