@@ -85,7 +85,7 @@ def _step(n: int, drawn: bool, budget: float) -> list[Any]:
 
 
 def _whole_fit(n: int, budget: float) -> list[Any]:
-    """Both get the start and the preconditioner, and take the steps that the core finds it needs."""
+    """Both get the start and the preconditioner, and take as many steps as the core needs."""
     plan, x, err = _plan(n)
     exact = plan.exact_objective(plan.sample, n)
     problem = Problem(exact, exact, plan.sample, _START, np.ones(8), _LAYOUT.sds)

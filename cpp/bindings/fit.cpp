@@ -80,6 +80,9 @@ Array step(const StochasticObjective& objective, const Array& theta, double inli
   return to_array(terms);
 }
 
+// A member pointer would be called on None; a reference refuses it.
+auto twin(const StochasticObjective& objective) { return objective.twin(); }
+
 py::tuple sgd(const StochasticObjective& objective, const Array& theta, const Array& preconditioner,
               const Array& metric, const Array& longest_step, const IndexArray& unsigned_params,
               double inlier_fraction, bool free_inlier_fraction, double tolerance, Index first_step,
@@ -129,8 +132,7 @@ void bind_fit(py::module_& module) {
   py::class_<StochasticObjective, Objective, std::shared_ptr<StochasticObjective>>(
       module, "StochasticObjective")
       .def("step", step)
-      .def("twin", &StochasticObjective::twin)
-
+      .def("twin", twin)
       .def("sgd", sgd, py::arg("theta"), py::arg("preconditioner"), py::arg("metric"),
            py::arg("longest_step"), py::arg("unsigned_params"), py::arg("inlier_fraction"),
            py::arg("free_inlier_fraction"), py::arg("tolerance"), py::arg("first_step"),

@@ -4,17 +4,65 @@ import importlib
 import importlib.metadata
 from types import ModuleType
 
-from . import _runtime, datasets, distances, exceptions, kernels, models, noise  # noqa: F401
-from ._fit.bootstrap import BootstrapResult  # noqa: F401
-from ._fit.control import FitProgress  # noqa: F401
-from ._fit.summary import Summary  # noqa: F401
-from ._gram import *  # noqa: F403
-from ._latent import *  # noqa: F403
-from ._robust import *  # noqa: F403
-from ._runtime import show_config  # noqa: F401
-from ._stream import *  # noqa: F403
-from ._two_sample import *  # noqa: F403
+from . import _runtime, datasets, distances, exceptions, kernels, models, noise
+from ._fit.bootstrap import BootstrapResult
+from ._fit.control import FitProgress
+from ._fit.summary import Summary
+from ._gram import Witness, conv_mmd2, mmd2, witness
+from ._latent import DeconvolutionMixture, ErrorsInVariablesRegressor, GoodnessOfFitResult
+from ._robust import MMDClassifier, MMDEstimator, MMDRegressor
+from ._runtime import show_config
+from ._stream import (
+    LinearMMDResult,
+    SequentialMMDTest,
+    StreamingMMD,
+    StreamingMMDResult,
+    linear_mmd_test,
+)
+from ._two_sample import (
+    BandwidthProfile,
+    MMDInterval,
+    MMDTestResult,
+    bandwidth_profile,
+    conv_mmd_interval,
+    mmd_interval,
+    mmd_test,
+)
 
+__all__ = [
+    "BandwidthProfile",
+    "BootstrapResult",
+    "DeconvolutionMixture",
+    "ErrorsInVariablesRegressor",
+    "FitProgress",
+    "GoodnessOfFitResult",
+    "LinearMMDResult",
+    "MMDClassifier",
+    "MMDEstimator",
+    "MMDInterval",
+    "MMDRegressor",
+    "MMDTestResult",
+    "SequentialMMDTest",
+    "StreamingMMD",
+    "StreamingMMDResult",
+    "Summary",
+    "Witness",
+    "bandwidth_profile",
+    "conv_mmd2",
+    "conv_mmd_interval",
+    "datasets",
+    "distances",
+    "exceptions",
+    "kernels",
+    "linear_mmd_test",
+    "mmd2",
+    "mmd_interval",
+    "mmd_test",
+    "models",
+    "noise",
+    "show_config",
+    "witness",
+]
 __version__ = importlib.metadata.version("mmdkit")
 
 _runtime.start()

@@ -18,18 +18,19 @@ from .._input import (
     draw_seed,
     read_table,
     read_vector,
+    unit_names,
 )
 from .._storage import Stored
 from .._typing import Data, Floats, Seed
 from ..exceptions import IdentificationWarning, InlierFractionWarning
 from ..kernels import Kernel
-from .threads import one_blas_thread
 from .bootstrap import BootstrapResult, resample, resample_weights
 from .control import Control, read_control
 from .estimates import Estimates
 from .rows import read_weights
 from .solvers import Solution
 from .summary import Summary, write_summary
+from .threads import one_blas_thread
 
 _LOW_INLIER_FRACTION = 0.75
 
@@ -106,7 +107,7 @@ class MinimumMMD(Stored, BaseEstimator):  # type: ignore[misc]
             "inlier_fraction_": solution.inlier_fraction,
             "n_features_in_": X.d,
             "_columns": X.columns,
-            "_units": X.units and tuple(None if unit is None else str(unit) for unit in X.units),
+            "_units": unit_names(X.units),
             "_size": fitted.size,
             "_notes": [message for message, _ in complaints],
             "_plain_estimates": fitted.estimates.to_plain(),

@@ -62,7 +62,7 @@ def _hessians(problem: Problem, phi: Floats, units: Floats, how: Differences) ->
         for step, move in zip(steps, np.diag(steps), strict=True)
     ]
     hessians = np.stack(columns, axis=2)
-    return np.asarray(hessians + hessians.transpose(0, 2, 1)) / 2
+    return np.asarray((hessians + hessians.transpose(0, 2, 1)) / 2)
 
 
 def sandwich(problem: Problem, theta: Floats, inlier_fraction: float | None) -> Sandwich:

@@ -170,3 +170,13 @@ def load(read: Reader, **arguments: Data) -> tuple[Table, Source]:
     table, rows = read(**arguments)
     tidy = rows.tidy()
     return table, _InMemory(rows, tidy, tidy.sample(), _noisy(tidy))
+
+
+def use_exact(obstacle: str | None, source: Source, solver: str) -> bool:
+    """`obstacle` says why there is no exact objective, if there is none."""
+    if obstacle and solver == "exact":
+        raise ValueError(f'solver="exact" has no closed form here: {obstacle}; use solver="sgd"')
+    if source.rows is None and (obstacle or solver == "sgd"):
+        reason = f"here {obstacle}" if obstacle else 'solver="sgd" was asked for'
+        raise ValueError(f"X is a Dask array, which needs the exact solver, but {reason}")
+    return not obstacle and solver != "sgd"

@@ -4,7 +4,7 @@ import functools
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -17,7 +17,7 @@ T = TypeVar("T")
 _CHUNK_ROWS = 2**16
 
 _lock = threading.Lock()
-_limits = ExitStack()
+_limiters: list[Any] = []
 _users = 0
 
 
@@ -34,6 +34,12 @@ def _blas() -> Any:
     return blas.select(filepath=own)
 
 
+def _hand_over() -> None:
+    """threadpoolctl lets no other thread change a limit, until its setter leaves a `with`."""
+    with _blas().limit():
+        pass
+
+
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """A fit's matrix products are small. A second pool would only spin on the cores that the core
@@ -44,7 +50,8 @@ def one_blas_thread() -> Iterator[None]:
     global _users
     with _lock:
         if _users == 0:
-            _limits.enter_context(_blas().limit(limits=1))
+            _limiters.append(_blas().limit(limits=1))
+            _hand_over()
         _users += 1
     try:
         yield
@@ -52,7 +59,8 @@ def one_blas_thread() -> Iterator[None]:
         with _lock:
             _users -= 1
             if _users == 0:
-                _limits.close()
+                _limiters.pop().restore_original_limits()
+                _hand_over()
 
 
 def map_chunks(function: Callable[[Rows], T], rows: Rows) -> list[T]:

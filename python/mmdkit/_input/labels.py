@@ -88,11 +88,7 @@ def check_listed_rows(name: str, data: Data, first_row: int) -> None:
                 f"{name} is in units of '{unit}' at row {i}, but begins in '{first}'; "
                 "convert it to one unit"
             )
-        if (
-            is_pandas(row)
-            and is_pandas(rows[0])
-            and not row.index.equals(rows[0].index)
-        ):
+        if is_pandas(row) and is_pandas(rows[0]) and not row.index.equals(rows[0].index):
             raise ValueError(
                 f"{name} has other labels at row {i} than in its first; pass pd.DataFrame({name})"
             )

@@ -9,8 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from .._typing import Bools, Data, Floats
-from .labels import check_listed_rows, column_names, is_pandas, mask_of, split_columns
-from .labels import units_of as units_of
+from .labels import check_listed_rows, column_names, is_pandas, mask_of, split_columns, units_of
 
 MAX_VALUES = 2**32  # 32 GiB as float64
 _NOT_NUMBERS = {"U": "text", "S": "text", "T": "text", "M": "dates", "m": "time spans"}

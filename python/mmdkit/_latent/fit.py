@@ -11,7 +11,7 @@ from .._fit.pairing import Pairing
 from .._fit.problem import Objective, Problem, profile
 from .._fit.rows import Rows
 from .._fit.solvers import Solution, approach, solve_exact, solve_sgd
-from .._fit.source import Source
+from .._fit.source import Source, use_exact
 from .._fit.trend import Latents, Trend, find_trends
 from .._typing import Bools, Floats
 from .emphasis import Emphasis
@@ -50,13 +50,15 @@ def search_rows(sample: Rows) -> Rows:
     return sample.evenly_weighted(max(2000, round(20 * np.sqrt(sample.size))))
 
 
-def _candidates(search: Search, start: Latent, n_components: int | None) -> list[Candidate]:
-    size = replace(start.layout, n_components=n_components or 1).size
-    if size > _MOST_PARAMETERS:
+def check_size(layout: Layout) -> None:
+    if layout.size > _MOST_PARAMETERS:
         raise ValueError(
-            f"X has too many columns for this model: it would have {size:,} parameters, and the "
-            f"limit is {_MOST_PARAMETERS:,}; use fewer columns with errors, or fewer components"
+            f"X has too many columns for this model: it would have {layout.size:,} parameters, and "
+            f"the limit is {_MOST_PARAMETERS:,}; use fewer columns with errors, or fewer components"
         )
+
+
+def _candidates(search: Search, start: Latent, n_components: int | None) -> list[Candidate]:
     first = search.refine(start)
     if start.means.shape[1] == 0:
         return [first]
@@ -150,15 +152,9 @@ def _plan(
 
 
 def _use_exact(plan: Plan, source: Source, solver: str) -> bool:
-    obstacle = plan.obstacle()
-    if obstacle and solver == "exact":
-        raise ValueError(f'solver="exact" has no closed form here: {obstacle}; use solver="sgd"')
-    if source.rows is None and (obstacle or solver == "sgd"):
-        reason = f"here {obstacle}" if obstacle else 'solver="sgd" was asked for'
-        raise ValueError(f"X is a Dask array, which needs the exact solver, but {reason}")
-    if solver != "auto" or obstacle:
-        return solver == "exact"
-    return source.rows is None or plan.exact_is_faster(source.n_rows)
+    if not use_exact(plan.obstacle(), source, solver):
+        return False
+    return solver == "exact" or source.rows is None or plan.exact_is_faster(source.n_rows)
 
 
 def _problem(plan: Plan, source: Source, rows: Rows, outliers: Floats, seed: int | None) -> Problem:

@@ -20,6 +20,7 @@ from .._storage import public
 from .._typing import Bools, Data, Floats, Seed
 from ..noise._measurement import read_noise
 from .base import LatentEstimator
+from .fit import check_size
 from .frame import Frame
 from .goodness import GoodnessOfFitResult
 from .starts import mixture_start
@@ -155,6 +156,7 @@ class DeconvolutionMixture(DensityMixin, LatentEstimator):  # type: ignore[misc]
         table, source = load(read, X=X, err=err, err_cov=err_cov, sample_weight=sample_weight)
         count = self._asked_components() or 1
         check_enough_rows(source.sample, 2 * count + 1, f"a mixture of {count} component(s)")
+        check_size(Layout(count, table.d, table.d, 0))
         given = err is not None or err_cov is not None
         if not given:
             refuse_error_bars_as_y(table, y)

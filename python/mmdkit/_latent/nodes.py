@@ -105,7 +105,7 @@ def representatives(
 
     # All first moments, and as many higher ones as fit, of the leading principal components.
     leading = range(min(curved, 3))
-    powers = [(k,) for k in range(scores.shape[1])]
+    powers: list[tuple[int, ...]] = [(k,) for k in range(scores.shape[1])]
     for degree in range(2, 8):
         higher = list(itertools.combinations_with_replacement(leading, degree))
         if degree > 2 and len(powers) + len(higher) >= count:

@@ -164,7 +164,7 @@ def _merge_similar(
 ) -> _core.fit.RowBlocks | None:
     """Rows for the self term, with error covariances averaged in the cells of a grid.
 
-    The error is of second order in the cell's width, and stays within a few percent of a standard error.
+    The error is of second order in the cell's width: a few percent of a standard error at most.
     """
     n, d, _ = covariances.shape
     if n == 1:

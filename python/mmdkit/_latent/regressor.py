@@ -19,6 +19,7 @@ from .._storage import public
 from .._typing import Bools, Data, Floats, Seed
 from ..noise._measurement import read_noise
 from .base import LatentEstimator
+from .fit import check_size
 from .frame import Frame
 from .goodness import GoodnessOfFitResult
 from .regression_rows import condition_on_exact, read_regression, regression_rows, undo_conditioning
@@ -144,7 +145,8 @@ class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: igno
         # Wider tables than that get the smallest coefficients that fit, marked as not identified.
         check_enough_rows(whole.sample, min(table.d + 3, 10), f"a fit to {table.d} covariate(s)")
         noisy = whole.noisy[:-1]
-        drawn = np.append(noisy, True)
+        drawn, m = np.append(noisy, True), int(noisy.sum())
+        check_size(Layout(self._asked_components() or 1, m, m + 1, table.d - m))
 
         def solve(control: Control) -> Fitted:
             kernel = self._user_kernel(whole, table.columns, np.flatnonzero(drawn))

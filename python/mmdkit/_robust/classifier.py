@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import special
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
@@ -16,6 +17,7 @@ from .._fit.base import read_features
 from .._fit.rows import Rows, make_rows
 from .._fit.source import load
 from .._input import Table, check_same_rows, make_rng, read_vector
+from .._input.labels import is_pandas
 from .._input.table import reject_rows
 from .._storage import public
 from .._typing import Data, Floats, Seed
@@ -49,7 +51,7 @@ def _classes(labels: Any) -> Any:
 def _read(positive: Any, X: Data, y: Data, sample_weight: Data) -> tuple[Table, Rows]:
     table = read_features(X)
     values = np.reshape(np.asarray(y) == positive, (-1, 1)).astype(float)
-    check_same_rows(table, Table("y", values, index=y.index if hasattr(y, "iloc") else None))
+    check_same_rows(table, Table("y", values, index=y.index if is_pandas(y) else None))
     return table, replace(make_rows(values, None, sample_weight, table), covariates=table.values)
 
 
@@ -149,6 +151,12 @@ class MMDClassifier(ClassifierMixin, LinearPredictor):  # type: ignore[misc]
         """The likelier class of each row."""
         likelier = self._eta(X) > 0
         return self.classes_[likelier.astype(np.intp)]
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """The share of rows whose class is predicted."""
+        predicted, labels = self.predict(X), _read_labels(y)
+        weights = _read(self.classes_[1], X, y, sample_weight)[1].weights
+        return float(accuracy_score(labels, predicted, sample_weight=weights))
 
     def sample(self, X: Data, random_state: Seed = None) -> Any:
         """Draw one label for each row of X. The seed defaults to the estimator's."""

@@ -61,16 +61,6 @@ def gaussian_ladder(widths: dict[float, float], scale: Any = 1.0) -> Kernel:
     return parts[0] if len(parts) == 1 else Sum(parts, list(widths.values()))
 
 
-def use_exact(obstacle: str | None, source: Source, solver: str) -> bool:
-    """`obstacle` says why there is no exact objective, if there is none."""
-    if obstacle and solver == "exact":
-        raise ValueError(f'solver="exact" has no closed form here: {obstacle}; use solver="sgd"')
-    if source.rows is None and (obstacle or solver == "sgd"):
-        reason = f"here {obstacle}" if obstacle else 'solver="sgd" was asked for'
-        raise ValueError(f"X is a Dask array, which needs the exact solver, but {reason}")
-    return not obstacle and solver != "sgd"
-
-
 def make_problem(
     source: Source, build: Builder, start: Floats, surrogate: Builder | None = None, **fields: Any
 ) -> Problem:

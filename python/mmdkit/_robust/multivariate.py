@@ -13,7 +13,7 @@ from .._fit.problem import Objective
 from .._fit.robust import grid_step
 from .._fit.rows import Rows
 from .._fit.simulated import simulated_objective
-from .._fit.source import Source
+from .._fit.source import Source, use_exact
 from .._latent.fit import find_latent_trends
 from .._latent.frame import Frame
 from .._latent.kernel import FitKernel, UserKernel
@@ -32,7 +32,6 @@ from .common import (
     make_problem,
     noise_sds,
     solve,
-    use_exact,
     varied_noise,
 )
 from .scatter import robust_scatter, squared_distances

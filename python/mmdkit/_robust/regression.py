@@ -12,11 +12,11 @@ from .._fit.estimates import Estimates
 from .._fit.problem import Objective, Problem
 from .._fit.robust import median, whiten
 from .._fit.rows import Rows, check_enough_rows
-from .._fit.source import Source
+from .._fit.source import Source, use_exact
 from .._input import Table, draw_seed, make_rng
 from .._typing import Bools, Data, Floats
 from ..kernels._base import check_kernel
-from .common import NEAR, PASSES, PILOT_ROWS, Outcome, solve, use_exact
+from .common import NEAR, PASSES, PILOT_ROWS, Outcome, solve
 from .families import Family, Logistic
 from .outliers import from_normal_scores
 from .regression_start import Remoteness, regression_start

@@ -14,11 +14,11 @@ from .._fit.rows import Rows
 from .._fit.sandwich import sandwich
 from .._fit.simulated import simulated_objective
 from .._fit.solvers import Solution
-from .._fit.source import Source
+from .._fit.source import Source, use_exact
 from ..kernels import Kernel
 from ..models import Simulator
 from .callbacks import PATHWISE, Callbacks, Unbounded
-from .common import Outcome, Settings, gaussian_ladder, make_problem, solve, use_exact, varied_noise
+from .common import Outcome, Settings, gaussian_ladder, make_problem, solve, varied_noise
 from .law_view import FAR
 from .simulator_pilot import Pilot
 

@@ -11,7 +11,7 @@ from .._fit.problem import Objective, Problem, profile
 from .._fit.robust import centre_and_scale, median
 from .._fit.rows import Rows
 from .._fit.solvers import approach
-from .._fit.source import Source
+from .._fit.source import Source, use_exact
 from .._fit.trend import Latents, Trend, find_trends
 from .._typing import Floats
 from ..kernels import Kernel
@@ -29,7 +29,6 @@ from .common import (
     make_problem,
     noise_sds,
     solve,
-    use_exact,
     varied_noise,
 )
 from .integers import robust_deviance, search_integers

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from .._input import check_same_units, read_vector
-from .._input.table import reject_rows, units_of
+from .._input import check_same_units, count_rows, read_vector
+from .._input.labels import units_of
+from .._input.table import reject_rows
 from .._typing import Floats
 from ._continuous import Continuous, continuous_law
 from ._discrete import atoms, lattice_law, sample_law
@@ -68,12 +69,12 @@ def is_sample(law: Any) -> bool:
 def read_sample(name: str, law: Any) -> Floats:
     """A number is a sample of one."""
     scalar = np.isscalar(law) or getattr(law, "shape", None) == ()
-    table = read_vector(name, np.reshape(law, 1) if scalar else law)
-    if table.n > MAX_ROWS:
+    if (n := count_rows(law)) > MAX_ROWS:
         raise ValueError(
-            f"{name} has {table.n:,} rows, over the limit of {MAX_ROWS:,}; take a subsample, or "
+            f"{name} has {n:,} rows, over the limit of {MAX_ROWS:,}; take a subsample, or "
             "use mmd2 or linear_mmd_test"
         )
+    table = read_vector(name, np.reshape(law, 1) if scalar else law)
     reject_rows(name, np.abs(table.values) > 1e280, "a value beyond 1e280", "rescale both laws")
     return table.values[:, 0]
 
