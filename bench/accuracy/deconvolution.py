@@ -32,14 +32,20 @@ def _mix_trial(law: str, junk: float, seed: int) -> list[float]:
         for size in ("auto", 3)
     )
     low, high = three.conf_int()["means"][:, 0].T
-    pygmmis = peer("pygmmis")
     return [
         mix_error(three.weights_, three.means_, three.covariances_),
         mix_error(chosen.weights_, chosen.means_, chosen.covariances_),
-        mix_error(*extreme_deconvolution(pygmmis, X, err)) if pygmmis else np.nan,
         chosen.n_components_ == 3,
         np.mean((low <= MIX_MEANS) & (high >= MIX_MEANS)),
     ]
+
+
+def _baseline_error(law: str, junk: float, repeats: int) -> float:
+    """pygmmis starts its own processes, which is very slow from within a joblib worker."""
+    if (pygmmis := peer("pygmmis")) is None:
+        return np.nan
+    samples = (mix(seed, law, junk=junk) for seed in range(repeats))
+    return float(np.mean([mix_error(*extreme_deconvolution(pygmmis, *data)) for data in samples]))
 
 
 def _five_dimensions(seed: int, n: int = 3000) -> list[Any]:
@@ -67,9 +73,8 @@ def run(quick: bool) -> None:
     repeats = 20 if quick else 200
     rows = []
     for name, case in CASES.items():
-        ours, chosen, theirs, three, covered = np.mean(
-            repeat(partial(_mix_trial, *case), repeats), 0
-        )
+        ours, chosen, three, covered = np.mean(repeat(partial(_mix_trial, *case), repeats), 0)
+        theirs = _baseline_error(*case, repeats)
         ratios = [SKIPPED] * 2 if np.isnan(theirs) else [ours / theirs, chosen / theirs]
         rows.append([name, ours, *ratios, f"{three:.1%}", f"{covered:.1%}"])
     print(f"Three components, n = 2,000, {repeats} repeats; XD is extreme deconvolution.\n")

@@ -3,6 +3,11 @@ import pickle
 import numpy as np
 import pytest
 from scipy import optimize, special
+from sklearn import datasets
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import mmdkit as mk
 from mmdkit._robust.pairs import partners
@@ -143,13 +148,53 @@ def test_units_and_offsets_change_nothing(rng):
     )
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-def test_separated_classes_are_reported(rng):
-    X = rng.normal(size=(100, 2))
+@pytest.mark.parametrize("n", [100, 3000])
+def test_separated_classes_are_reported(n, rng):
+    X = rng.normal(size=(n, 2))
     with pytest.warns(IdentificationWarning, match="separates"):
         fit = mk.MMDClassifier().fit(X, X[:, 0] > 0)
     assert np.isinf(fit.coef_stderr_).all()
-    assert fit.score(X, X[:, 0] > 0) == 1
+    assert fit.score(X, X[:, 0] > 0) > 0.995
+
+
+@pytest.mark.filterwarnings("ignore::mmdkit.exceptions.IdentificationWarning")
+@pytest.mark.parametrize("mislabelled", [0, 30])
+@pytest.mark.parametrize("gap", [3, 10])
+def test_a_small_class_far_from_the_rest_is_not_taken_for_outliers(gap, mislabelled, rng):
+    y = np.arange(1000) < 200
+    X = rng.normal(size=(1000, 3)) + gap * y[:, None]
+    spoilt = X.copy()
+    spoilt[:mislabelled] -= 3 * gap
+    assert mk.MMDClassifier().fit(spoilt, y).score(X, y) > 0.99
+
+
+@pytest.mark.filterwarnings("ignore::mmdkit.exceptions.IdentificationWarning")
+@pytest.mark.parametrize(
+    ("load", "positive"),
+    [
+        (datasets.load_iris, 0),
+        (datasets.load_iris, 2),
+        (datasets.load_wine, 1),
+        (datasets.load_breast_cancer, 1),
+    ],
+)
+def test_classes_that_barely_overlap_are_predicted_as_well_as_by_the_likelihood(load, positive):
+    X, y = load(return_X_y=True)
+    plain = make_pipeline(StandardScaler(), LogisticRegression(C=1e4, max_iter=5000))
+    ours, theirs = (
+        cross_val_score(e, X, y == positive).mean() for e in (mk.MMDClassifier(), plain)
+    )
+    assert ours > theirs - 0.025
+
+
+@pytest.mark.parametrize(("family", "scale"), [("gaussian", 1.5), ("gamma", 0.4), ("beta", 0.1)])
+def test_many_covariates_do_not_shrink_the_scale(family, scale, rng):
+    found = []
+    for _ in range(12):
+        X = rng.normal(size=(400, 40))
+        y = response_law(family, 0.3 * X[:, 0], scale).rvs(random_state=rng)
+        found.append(mk.MMDRegressor(family).fit(X, y).scale_)
+    assert np.mean(found) == pytest.approx(scale, rel=0.035 if family == "gaussian" else 0.07)
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ from .._storage import public
 from .._typing import Data, Floats, Seed
 from ..kernels import Kernel
 from .families import Logistic
-from .regression import LinearPredictor
+from .linear_predictor import LinearPredictor
 
 
 def _read_labels(y: Data) -> Any:

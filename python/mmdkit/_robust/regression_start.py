@@ -7,10 +7,11 @@ from scipy import special
 
 from .._fit.robust import Design, centre_and_scale, least_squares, median, trimmed_regression
 from .._typing import Bools, Floats
-from .families import Family, Gaussian, Logistic
+from .families import Family, Gaussian
 from .scatter import robust_scatter, squared_distances
 
 _KEPT = 3.3  # the normal score within which a start trusts a row
+RIDGE = 0.01  # as a prior with an sd of 10 on each whitened coefficient
 
 
 @dataclass(frozen=True)
@@ -72,14 +73,14 @@ def _gaussian_start(
     return coef + step, float(max(sd, least, 0.5 * grid * (sd > least))) ** 2
 
 
-def _scoring(family: Family, full: Floats, y: Floats, coef: Floats, kept: Floats) -> Floats:
+def scoring(family: Family, full: Floats, y: Floats, coef: Floats, kept: Floats) -> Floats:
     """Fisher scoring on weighted rows, with a ridge that keeps separated data finite."""
     for _ in range(12):
         eta = np.clip(full @ coef, *family.limits)
         mean, weights = family.mean(eta), kept * family.information(eta, 1)
-        gram = (full.T * weights) @ full + 0.01 * np.eye(len(coef))
+        gram = (full.T * weights) @ full + RIDGE * np.eye(len(coef))
         gradient = full.T @ (weights * (y - mean) / family.slope(mean))
-        step = np.linalg.solve(gram, gradient - 0.01 * np.append(0, coef[1:]))
+        step = np.linalg.solve(gram, gradient - RIDGE * np.append(0, coef[1:]))
         moved = np.sqrt(kept @ (full @ step) ** 2 / kept.sum())
         coef = coef + step / max(moved, 1)
         if step @ gram @ step < 0.003 * len(y) and moved < 0.2:
@@ -99,7 +100,7 @@ def _refine(
     """Alternates fits and trimming. Gives the coefficients, the dispersion and a trimmed loss."""
     admitted = central
     for _ in range(8):
-        coef = _scoring(family, full, y, coef, kept.astype(float))
+        coef = scoring(family, full, y, coef, kept.astype(float))
         eta = np.clip(full @ coef, *family.limits)
         mean = family.mean(eta[kept])
         pearson = np.mean((y[kept] - mean) ** 2 / family.variance(mean))
@@ -134,9 +135,6 @@ def regression_start(
     full = with_intercept(design, X)
     if central.sum() < 3 * full.shape[1]:
         central = np.ones_like(central)
-    level = np.zeros(full.shape[1])
-    if isinstance(family, Logistic):
-        return _scoring(family, full, y, level, central.astype(float)), 1.0
     target = family.link(y)
     coef = trimmed_regression(X[central], target[central], design)[0]
     if isinstance(family, Gaussian):
@@ -149,6 +147,7 @@ def regression_start(
     starts = [(coef, central & (residuals >= -2 * spread) & (residuals <= 1.5 * spread))]
     if family.model._discrete and median(y) < 5:  # ties can trap a trimmed regression
         ordinary = central & (y <= 2 * median(y[central]) + 3)
+        level = np.zeros(full.shape[1])
         level[0] = family.link(y[ordinary].mean())
         starts.append((level, ordinary))
     fits = [_refine(family, full, y, coef, kept, central, known) for coef, kept in starts]

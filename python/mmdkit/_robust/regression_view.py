@@ -24,10 +24,13 @@ from .blurs import kernel_blurs, narrowest
 from .families import Family, Gaussian, Logistic
 from .law_view import FAR, site_scores, site_table
 from .pairs import partners
-from .regression_start import Remoteness, leverages, with_intercept
+from .regression_start import RIDGE, Remoteness, leverages, with_intercept
 
 _STEP = 0.7  # of the rules, in normal scores
 _TAPER = (3.5, 4.5)  # the normal scores between which a row's weight falls to zero
+# Fitting p coefficients shrinks the variance of residuals by p / n for least squares, and by this
+# many times that under the default kernel. docs/methods/robust.md derives it.
+_OVERFIT = 1.64
 _NO_PARTNERS = (np.empty(0, dtype=np.intp), np.empty(0, dtype=np.intp), np.empty(0))
 
 
@@ -46,6 +49,9 @@ class RegressionView:
     remoteness: Remoteness | None
     some: Rows  # a sample of the data
     self_weighted: bool = False  # the objective applies the logistic emphasis itself, as it moves
+    # The classes barely overlap. A bounded loss would then give up on the few rows that hold the
+    # slopes finite, so the emphasis loses its cushion, which makes the loss the likelihood's.
+    thin: bool = False
 
     @property
     def space(self) -> str:
@@ -103,6 +109,8 @@ class RegressionView:
             # A far row tells little if its class is nearly certain, and does harm if mislabelled.
             level = special.logit(np.clip(self.some.values.mean(), 1e-9, 1 - 1e-9))
             certainty = np.maximum(eta - max(level, 0), min(level, 0) - eta)
+            if self.thin:  # the far rows that agree with the fit may be all that holds it
+                certainty *= (eta > 0) != (rows.values[:, 0] > 0)
             factors = factors * (
                 1 - self.remoteness(rows.covariates) * np.clip(certainty - 2, 0, 1)
             )
@@ -178,7 +186,7 @@ class RegressionView:
         covariates *= self._unit
         if self.self_weighted:
             covariates *= (signs := 2 * y - 1)[:, None]
-            cushion = Logistic.cushion * self._unit**-2
+            cushion = 0.0 if self.thin else Logistic.cushion * self._unit**-2
             return _core.models.LogisticObjective(signs * eta, covariates, weights, cushion)
         table, groups, values = self._rules(eta, np.clip(y, -FAR, FAR))
         direction = np.array(self.family.direction)
@@ -196,6 +204,11 @@ class RegressionView:
 
     def _change(self, theta: Floats) -> Floats:
         return self._unit * theta[..., int(self.free_dispersion) :]
+
+    def penalty(self, theta: Floats) -> Floats:
+        """The start's ridge, which keeps separated classes' slopes finite, and its gradient."""
+        slopes = (self.coef + self._change(theta))[1:]
+        return RIDGE * np.concatenate([[slopes @ slopes / 2, 0], self._unit * slopes])
 
     def _dispersion(self, phi: Floats) -> Floats:
         """From θ with its sds squared."""
@@ -220,14 +233,16 @@ class RegressionView:
 
     def report(self) -> Report:
         basis, centre = self.design.basis, self.design.centre
-        slopes = basis @ self.coef[1:]
+        slopes, unshrink = basis @ self.coef[1:], 1.0
+        if self.free_dispersion and self.user_kernel is None and self.kernel_x is None:
+            unshrink = max(1 - len(self.coef) / self.some.size, 0.5) ** -_OVERFIT
 
         def named(phi: Floats) -> Named:
             change = self._change(phi)
             coef = change[..., 1:] @ basis.T
             values = {"intercept": change[..., 0] - coef @ centre, "coef": coef}
             if self.family.dispersion_direction is not None:
-                values["scale"] = self._dispersion(phi)
+                values["scale"] = self._dispersion(phi) * unshrink
             return values | {"_height": change[..., 0]}  # η at the design's centre
 
         scales = {

@@ -16,7 +16,7 @@ from .._storage import public
 from .._typing import Data, Floats, Seed
 from ..kernels import Kernel
 from .families import FAMILIES, Family, Gaussian
-from .regression import LinearPredictor
+from .linear_predictor import LinearPredictor
 
 
 def _rows(table: Table, y: Data, sample_weight: Data) -> Rows:
