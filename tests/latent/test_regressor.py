@@ -213,3 +213,13 @@ def test_summary_names_the_features():
         "barred",
         "scatter",
     ]
+
+
+@pytest.mark.parametrize("share", [0.05, 0.2, 0.3])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_far_group_gives_the_slope_that_noise_hides_within_groups(share, seed):
+    rng = np.random.default_rng(seed)
+    x = 0.05 * rng.normal(size=1000) + 3 * (np.arange(1000) < 1000 * share)
+    X, y = (x + 0.1 * rng.normal(size=1000))[:, None], 1 + 5 * x + rng.normal(size=1000)
+    fit = mk.ErrorsInVariablesRegressor().fit(X, y, x_err=0.1, y_err=0.5)
+    assert fit.coef_[0] == pytest.approx(5, abs=0.25)

@@ -187,6 +187,16 @@ def test_classes_that_barely_overlap_are_predicted_as_well_as_by_the_likelihood(
     assert ours > theirs - 0.025
 
 
+@every_family
+@pytest.mark.parametrize("slope", [0.8, 1.5])
+def test_a_remote_group_on_the_line_gives_the_slope(family, slope, rng):
+    x = 0.05 * rng.normal(size=1000) + 3 * (np.arange(1000) < 200)
+    y = response_law(family, slope * x - 1, SCALES[family]).rvs(random_state=rng)
+    fit = regression(family).fit(x[:, None], y)
+    assert_line(fit, [-1, slope])
+    assert fit.coef_stderr_[0] < 0.3
+
+
 @pytest.mark.parametrize(("family", "scale"), [("gaussian", 1.5), ("gamma", 0.4), ("beta", 0.1)])
 def test_many_covariates_do_not_shrink_the_scale(family, scale, rng):
     found = []

@@ -24,6 +24,7 @@ _PATIENCE = 2  # sizes tried beyond the best so far
 # When sizes are compared the background may hold this share, so that a diffuse part larger than
 # that becomes a component.
 _BACKGROUND_SHARE = 0.1
+_CONTRADICTION = 5.4  # in log likelihood: half the 99.9% point of χ² with one degree of freedom
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,33 @@ class Search:
                 trials, key=lambda trial: (self.criterion(trial), trial.blend.log_likelihood)
             )
             starts, shares = [best.latent], best.blend.shares
-        return self.refine(starts[0], shares)
+        grown, joined = self.refine(starts[0], shares), self._joined(parent)
+        return max(grown, joined or grown, key=self.criterion)
+
+    def _log_densities(self, latent: Latent) -> Floats:
+        layout = latent.layout
+        return np.asarray(self.likelihood.native(layout).posterior(layout.pack(latent), False)[0])
+
+    def _joined(self, parent: Candidate) -> Candidate | None:
+        """A regression with its line turned through an ignored group of far rows, unless the other
+        rows contradict that. Where noise hides their own slope, the group is what shows it."""
+        latent, ignored = parent.latent, parent.blend.outlier_scores > 0.5
+        if not latent.line.size or ignored.sum() < 2 * self._fewest_rows(latent):
+            return None
+        values = self.values - self.rows.covariates @ latent.shift.T
+        group, (mean, covariance) = densest_part(values[ignored]), latent.moments()
+        gap = group.mean(axis=0) - mean
+        pull = np.linalg.solve(covariance[:-1, :-1] + np.diag(self.noise[:-1]), gap[:-1])
+        if not 9 < pull @ gap[:-1] < 1e12:
+            return None
+        turn = pull * (gap[-1] - latent.line[1:-1] @ gap[:-1]) / (pull @ gap[:-1])
+        turned = replace(latent, line=latent.line + np.r_[-turn @ mean[:-1], turn, 0])
+        everyone = np.full(len(latent.weights), True)
+        start = self._with(turned, everyone, [ignored.mean()], [group[:, :-1]])
+        joined = self.refine(start, steps=20)
+        rest = joined.latent.take(np.flatnonzero(everyone))
+        lost = (self._log_densities(latent) - self._log_densities(rest))[~ignored].sum()
+        return joined if lost * self.size / len(values) < _CONTRADICTION else None
 
     def shrink(self, parent: Candidate) -> Candidate:
         """With the two components merged that lose least by it (Runnalls 2007)."""

@@ -46,19 +46,21 @@ class LinearPredictor(MinimumMMD):
         design = whiten(sample.covariates, sample.weights)
         remoteness = Remoteness.around(X)
         X, y = X[possible], y[possible]
+        central, dispersion, trusted = remoteness(X) < 0.5, 1.0, True
         if isinstance(family, Logistic):
-            start = logistic_start(X, y, design, remoteness(X) < 0.5), 1.0
+            coef, trusted = logistic_start(X, y, design, central)
         else:
-            start = regression_start(family, X, y, design, remoteness(X) < 0.5, known, grid)
+            coef, dispersion = regression_start(family, X, y, design, central, known, grid)
         return RegressionView(
             family,
             design,
-            *start,
+            coef,
+            dispersion,
             free_dispersion=known is None,
             user_kernel=kernel,
             kernel_x=kernel_x,
             tapered=isinstance(self.contamination, str),
-            remoteness=remoteness if isinstance(family, Logistic) else None,
+            remoteness=None if trusted else remoteness,
             some=some,
         )
 

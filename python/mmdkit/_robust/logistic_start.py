@@ -1,14 +1,12 @@
 """The start of a logistic regression. Rows are equally weighted."""
 
-from collections.abc import Iterator
-
 import numpy as np
 from scipy import special
 
 from .._fit.robust import Design
 from .._typing import Bools, Floats
 from .families import Logistic
-from .regression_start import Remoteness, scoring, with_intercept
+from .regression_start import RIDGE, Remoteness, scoring, with_intercept
 
 
 def overlap(eta: Floats) -> float:
@@ -16,22 +14,28 @@ def overlap(eta: Floats) -> float:
     return float(np.sum(special.expit(eta) * special.expit(-eta)))
 
 
-def _larger_sets(X: Floats, y: Floats, central: Bools) -> Iterator[Bools]:
-    yield np.ones_like(central)
-    bulks = central.copy()
+def _class_bulks(X: Floats, y: Floats) -> Bools:
+    bulks = np.ones(len(y), dtype=bool)
     for members in (y == 0, y == 1):
         if members.sum() > 3 * X.shape[1]:
-            bulks[members] |= Remoteness.around(X[members])(X[members]) < 0.5
-        else:
-            bulks[members] = True
-    yield bulks
+            bulks[members] = Remoteness.around(X[members])(X[members]) < 0.5
+    return bulks
 
 
-def logistic_start(X: Floats, y: Floats, design: Design, central: Bools) -> Floats:
-    """Coefficients on `with_intercept(design, X)`, from the `central` rows if they settle the fit.
+def _gain(full: Floats, coef: Floats, central: Bools) -> float:
+    """The largest factor, over directions, by which all rows know more than the central ones."""
+    weighted = full.T * Logistic().information(full @ coef, 1)
+    ridge = RIDGE * np.eye(len(coef))
+    whole, part = weighted @ full + ridge, (weighted * central) @ full + ridge
+    return float(np.linalg.eigvals(np.linalg.solve(part, whole)).real.max())
 
-    They do not where the classes lie well apart, and a whole class may even be remote. The fit then
-    takes all rows, or else the bulk of each class, unless the central rows contradict them.
+
+def logistic_start(X: Floats, y: Floats, design: Design, central: Bools) -> tuple[Floats, bool]:
+    """Coefficients on `with_intercept(design, X)`, and whether they rest on the remote rows too.
+
+    The `central` rows usually settle the fit. They do not where the classes lie well apart, or
+    where a remote group is all that shows a slope. The fit then takes all rows, or else the bulk of
+    each class, unless the central rows contradict them.
     """
     full = with_intercept(design, X)
     p, signed = full.shape[1], (full * (2 * y - 1)[:, None])[central]
@@ -39,16 +43,20 @@ def logistic_start(X: Floats, y: Floats, design: Design, central: Bools) -> Floa
     def fit(rows: Bools) -> Floats:
         return scoring(Logistic(), full, y, np.zeros(p), rows.astype(float))
 
-    def deviance(coef: Floats) -> float:
-        return float(-2 * special.log_expit(signed @ coef).sum())
-
+    everyone = fit(np.ones_like(central))
     if central.sum() < 3 * p:
-        return fit(np.ones_like(central))
+        return everyone, True
     own = fit(central)
+
+    def agrees(coef: Floats, level: float) -> bool:
+        lost = special.log_expit(signed @ own) - special.log_expit(signed @ coef)
+        return bool(2 * lost.sum() < special.chdtri(p, level))
+
     if overlap(signed @ own) >= 3 * p:
-        return own
-    for rows in _larger_sets(X, y, central):
-        larger = fit(rows)
-        if deviance(larger) - deviance(own) < special.chdtri(p, 0.001):
-            return larger
-    return own if p <= y[central].sum() <= central.sum() - p else larger
+        needed = agrees(everyone, 0.01) and _gain(full, everyone, central) > 4
+        return everyone if needed else own, needed
+    if agrees(everyone, 0.001):
+        return everyone, True
+    bulks = fit(central | _class_bulks(X, y))
+    one_class = not p <= y[central].sum() <= central.sum() - p
+    return bulks if one_class or agrees(bulks, 0.001) else own, False

@@ -83,8 +83,11 @@ def _use_exact(view: RegressionView, source: Source, solver: str) -> bool:
 
 
 def _is_thin(view: RegressionView) -> bool:
-    some = view.some
-    return view.self_weighted and overlap(view.eta(some)) * some.size / len(some) < len(view.coef)
+    """Whether a few rows hold the slopes finite, as they may if the start needed remote ones."""
+    if not view.self_weighted:
+        return False
+    doubt = overlap(view.eta(view.some)) * view.some.size / len(view.some)
+    return view.remoteness is None or doubt < len(view.coef)
 
 
 def _passes(

@@ -49,8 +49,8 @@ class RegressionView:
     remoteness: Remoteness | None
     some: Rows  # a sample of the data
     self_weighted: bool = False  # the objective applies the logistic emphasis itself, as it moves
-    # The classes barely overlap. A bounded loss would then give up on the few rows that hold the
-    # slopes finite, so the emphasis loses its cushion, which makes the loss the likelihood's.
+    # Few rows hold the logistic slopes finite. A bounded loss would give up on them, so the
+    # emphasis loses its cushion, which makes the loss the likelihood's.
     thin: bool = False
 
     @property
@@ -208,7 +208,7 @@ class RegressionView:
     def penalty(self, theta: Floats) -> Floats:
         """The start's ridge, which keeps separated classes' slopes finite, and its gradient."""
         slopes = (self.coef + self._change(theta))[1:]
-        return RIDGE * np.concatenate([[slopes @ slopes / 2, 0], self._unit * slopes])
+        return np.append([RIDGE * slopes @ slopes / 2, 0], RIDGE * self._unit * slopes)
 
     def _dispersion(self, phi: Floats) -> Floats:
         """From θ with its sds squared."""
