@@ -45,7 +45,13 @@ def _baseline_error(law: str, junk: float, repeats: int) -> float:
     if (pygmmis := peer("pygmmis")) is None:
         return np.nan
     samples = (mix(seed, law, junk=junk) for seed in range(repeats))
-    return float(np.mean([mix_error(*extreme_deconvolution(pygmmis, *data)) for data in samples]))
+    with np.errstate(all="ignore"):
+        errors = [mix_error(*extreme_deconvolution(pygmmis, *data)) for data in samples]
+    if failed := np.isnan(errors).sum():
+        print(
+            f"{law} noise, {junk:.0%} junk: {failed} of pygmmis's fits gave NaN and are left out."
+        )
+    return float(np.nanmean(errors))
 
 
 def _five_dimensions(seed: int, n: int = 3000) -> list[Any]:

@@ -56,9 +56,10 @@ SCALES = {
 
 
 def likeliest(log_density, start):
-    """One Newton step from an efficient neighbourhood is not enough here, so minimise in full."""
+    """Maximum likelihood, within half a unit of the truth."""
+    bounds = np.add.outer(start, [-0.5, 0.5])
     with np.errstate(all="ignore"):
-        return optimize.minimize(lambda t: -log_density(t).sum(), start, method="SLSQP").x
+        return optimize.minimize(lambda t: -log_density(t).sum(), start, bounds=bounds).x
 
 
 def record(fits, names, truth, likelihood):

@@ -188,9 +188,9 @@ def test_classes_that_barely_overlap_are_predicted_as_well_as_by_the_likelihood(
 
 
 @every_family
-@pytest.mark.parametrize("slope", [0.8, 1.5])
-def test_a_remote_group_on_the_line_gives_the_slope(family, slope, rng):
-    x = 0.05 * rng.normal(size=1000) + 3 * (np.arange(1000) < 200)
+@pytest.mark.parametrize(("slope", "spread"), [(0.8, 0.05), (1.5, 0.05), (0.8, 0.005)])
+def test_a_remote_group_on_the_line_gives_the_slope(family, slope, spread, rng):
+    x = spread * rng.normal(size=1000) + 3 * (np.arange(1000) < 200)
     y = response_law(family, slope * x - 1, SCALES[family]).rvs(random_state=rng)
     fit = regression(family).fit(x[:, None], y)
     assert_line(fit, [-1, slope])
@@ -224,3 +224,12 @@ def test_bad_input(estimator, y, message, rng):
     with pytest.raises(ValueError, match=message):
         estimator.fit(rng.normal(size=(30, 2)), y)
     assert not hasattr(estimator, "coef_")
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_leverage_points_do_not_pull_each_other_in(seed):
+    """Each is a one-in-a-million response, which a slightly tilted fit would find ordinary."""
+    X, y = regression_data("exponential", 500, np.random.default_rng(seed))
+    X[:50] = 0.5 * X[:50] - [5, 0]
+    y[:50] = response_law("exponential", COEF[0] + X[:50] @ COEF[1:], 1).isf(1e-6)
+    assert_line(regression("exponential").fit(X, y), COEF)

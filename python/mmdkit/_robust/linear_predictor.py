@@ -46,21 +46,21 @@ class LinearPredictor(MinimumMMD):
         design = whiten(sample.covariates, sample.weights)
         remoteness = Remoteness.around(X)
         X, y = X[possible], y[possible]
-        central, dispersion, trusted = remoteness(X) < 0.5, 1.0, True
+        central = remoteness(X) < 0.5
         if isinstance(family, Logistic):
-            coef, trusted = logistic_start(X, y, design, central)
+            start = logistic_start(X, y, design, central)
         else:
-            coef, dispersion = regression_start(family, X, y, design, central, known, grid)
+            start = regression_start(family, X, y, design, central, known, grid)
         return RegressionView(
             family,
             design,
-            coef,
-            dispersion,
+            start.coef,
+            start.dispersion,
             free_dispersion=known is None,
             user_kernel=kernel,
             kernel_x=kernel_x,
             tapered=isinstance(self.contamination, str),
-            remoteness=None if trusted else remoteness,
+            remoteness=None if start.trusts_remote_rows else remoteness,
             some=some,
         )
 

@@ -6,7 +6,7 @@ from scipy import special
 from .._fit.robust import Design
 from .._typing import Bools, Floats
 from .families import Logistic
-from .regression_start import RIDGE, Remoteness, scoring, with_intercept
+from .regression_start import RIDGE, Remoteness, Start, scoring, with_intercept
 
 
 def overlap(eta: Floats) -> float:
@@ -30,10 +30,8 @@ def _gain(full: Floats, coef: Floats, central: Bools) -> float:
     return float(np.linalg.eigvals(np.linalg.solve(part, whole)).real.max())
 
 
-def logistic_start(X: Floats, y: Floats, design: Design, central: Bools) -> tuple[Floats, bool]:
-    """Coefficients on `with_intercept(design, X)`, and whether they rest on the remote rows too.
-
-    The `central` rows usually settle the fit. They do not where the classes lie well apart, or
+def logistic_start(X: Floats, y: Floats, design: Design, central: Bools) -> Start:
+    """The `central` rows usually settle the fit. They do not where the classes lie well apart, or
     where a remote group is all that shows a slope. The fit then takes all rows, or else the bulk of
     each class, unless the central rows contradict them.
     """
@@ -45,7 +43,7 @@ def logistic_start(X: Floats, y: Floats, design: Design, central: Bools) -> tupl
 
     everyone = fit(np.ones_like(central))
     if central.sum() < 3 * p:
-        return everyone, True
+        return Start(everyone, 1.0, True)
     own = fit(central)
 
     def agrees(coef: Floats, level: float) -> bool:
@@ -54,9 +52,9 @@ def logistic_start(X: Floats, y: Floats, design: Design, central: Bools) -> tupl
 
     if overlap(signed @ own) >= 3 * p:
         needed = agrees(everyone, 0.01) and _gain(full, everyone, central) > 4
-        return everyone if needed else own, needed
+        return Start(everyone if needed else own, 1.0, needed)
     if agrees(everyone, 0.001):
-        return everyone, True
+        return Start(everyone, 1.0, True)
     bulks = fit(central | _class_bulks(X, y))
     one_class = not p <= y[central].sum() <= central.sum() - p
-    return bulks if one_class or agrees(bulks, 0.001) else own, False
+    return Start(bulks if one_class or agrees(bulks, 0.001) else own, 1.0, False)

@@ -1,6 +1,7 @@
 """High-breakdown starts for regression. Rows are equally weighted."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -12,6 +13,12 @@ from .scatter import robust_scatter, squared_distances
 
 _KEPT = 3.3  # the normal score within which a start trusts a row
 RIDGE = 0.01  # as a prior with an sd of 10 on each whitened coefficient
+
+
+class Start(NamedTuple):
+    coef: Floats  # on `with_intercept(design, X)`
+    dispersion: float
+    trusts_remote_rows: bool
 
 
 @dataclass(frozen=True)
@@ -96,9 +103,9 @@ def _refine(
     kept: Bools,
     central: Bools,
     known: float | None,
-) -> tuple[Floats, float, float]:
-    """Alternates fits and trimming. Gives the coefficients, the dispersion and a trimmed loss."""
-    admitted = central
+) -> tuple[Start, float]:
+    """Alternates fits and trimming. Also gives a trimmed loss."""
+    admitted, trusted = central, True
     for _ in range(8):
         coef = scoring(family, full, y, coef, kept.astype(float))
         eta = np.clip(full @ coef, *family.limits)
@@ -111,10 +118,30 @@ def _refine(
         agrees = (excess <= np.maximum(median(excess), 0)) & (z < 8)
         before, kept = kept, agrees & admitted
         if np.count_nonzero(before != kept) <= len(y) // 50:  # settled, so let the far rows in
-            kept, admitted = agrees, np.ones_like(central)
+            # If most of them disagree, so would the rest but for luck, and each pulls in the next.
+            trusted = int(np.sum(~agrees & ~central)) <= max(int(np.sum(~central)) / 2, 3)
+            admitted = central | trusted
+            kept = agrees & admitted
         if not kept.any() or np.count_nonzero(before != kept) <= len(y) // 200:
             break
-    return coef, dispersion, float(np.minimum(z**2, _KEPT**2).sum())
+    return Start(coef, dispersion, trusted), float(np.minimum(z**2, _KEPT**2).sum())
+
+
+def _reconsider(
+    family: Family, full: Floats, y: Floats, start: Start, central: Bools, known: float | None
+) -> Start:
+    """A fit through the remote rows, if the central ones can neither predict nor contradict it."""
+    eta = np.clip(full @ start.coef, *family.limits)
+    information = np.where(central, family.information(eta, start.dispersion), 0)
+    information[~central] = information[central].mean()
+    if median(_doubt(full, information, central)[~central]) < 1.5:
+        return start
+    z = family.model._data_scores(family.params(eta, start.dispersion), y, nearest=True)
+    kept = ~central | (np.abs(z) < _KEPT)
+    coef = least_squares(full, family.link(y), kept.astype(float))
+    through = _refine(family, full, y, coef, kept, np.ones_like(central), known)[0]
+    distance = (information * central) @ (full @ (through.coef - start.coef)) ** 2
+    return through if distance < special.chdtri(len(coef), 0.01) else start
 
 
 def regression_start(
@@ -125,8 +152,8 @@ def regression_start(
     central: Bools,
     known: float | None,
     grid: float,
-) -> tuple[Floats, float]:
-    """Coefficients on `with_intercept(design, X)` and a dispersion, for responses in the support.
+) -> Start:
+    """For responses in the support.
 
     The fit begins with the `central` rows, and takes in the others if they agree with it: even a
     trimmed fit can tilt towards a cluster of leverage points. `known` is the dispersion if it is
@@ -139,7 +166,7 @@ def regression_start(
     coef = trimmed_regression(X[central], target[central], design)[0]
     if isinstance(family, Gaussian):
         coef, dispersion = _gaussian_start(full, y, coef, central, grid)
-        return coef, known or dispersion
+        return Start(coef, known or dispersion, True)
 
     # Keep few rows at first: in logarithms, gross outliers on the right can look ordinary.
     residuals = target - full @ coef
@@ -151,4 +178,5 @@ def regression_start(
         level[0] = family.link(y[ordinary].mean())
         starts.append((level, ordinary))
     fits = [_refine(family, full, y, coef, kept, central, known) for coef, kept in starts]
-    return min(fits, key=lambda fit: fit[2])[:2]
+    start = min(fits, key=lambda fit: fit[1])[0]
+    return start if central.all() else _reconsider(family, full, y, start, central, known)

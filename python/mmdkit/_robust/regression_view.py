@@ -46,7 +46,7 @@ class RegressionView:
     # Whether to drop gross outliers. The inlier fraction makes up for outliers that are spread as
     # the other rows are. Those at leverage points would still pull through their self term.
     tapered: bool
-    remoteness: Remoteness | None
+    remoteness: Remoteness | None  # None if remote rows count in full
     some: Rows  # a sample of the data
     self_weighted: bool = False  # the objective applies the logistic emphasis itself, as it moves
     # Few rows hold the logistic slopes finite. A bounded loss would give up on them, so the
@@ -105,7 +105,9 @@ class RegressionView:
         eta = np.clip(self.eta(rows), *self.family.limits)
         if not self.self_weighted:
             factors = factors * self.family.emphasis(eta, self._unit**-2)
-        if self.remoteness is not None:
+        if self.remoteness is not None and not isinstance(self.family, Logistic):
+            factors = factors * (1 - self.tapered * self.remoteness(rows.covariates))
+        elif self.remoteness is not None:
             # A far row tells little if its class is nearly certain, and does harm if mislabelled.
             level = special.logit(np.clip(self.some.values.mean(), 1e-9, 1 - 1e-9))
             certainty = np.maximum(eta - max(level, 0), min(level, 0) - eta)
