@@ -15,7 +15,8 @@ def extreme_deconvolution(pygmmis: ModuleType, X: Any, err: Any) -> tuple[Any, A
     logging.getLogger("pygmmis").setLevel(logging.ERROR)
     mixture = pygmmis.GMM(K=3, D=1)
     mixture.amp[:], mixture.mean[:, 0], mixture.covar[:, 0, 0] = MIX_WEIGHTS, MIX_MEANS, MIX_SDS**2
-    pygmmis.fit(mixture, X, covar=err[:, None, None] ** 2, init_method="none", tol=1e-7)
+    # A looser tolerance stops EM while it is still near the truth, which flatters it.
+    pygmmis.fit(mixture, X, covar=err[:, None, None] ** 2, init_method="none", tol=1e-10)
     return mixture.amp, mixture.mean, mixture.covar
 
 
