@@ -15,8 +15,11 @@ namespace mmdkit::bindings {
 
 namespace py = pybind11;
 
-using Array = py::array_t<double, py::array::c_style | py::array::forcecast>;
-using IndexArray = py::array_t<Index, py::array::c_style | py::array::forcecast>;
+// An array that is not aligned, as one received by a Dask worker may be, is copied too.
+inline constexpr int kPlainLayout = int{py::array::c_style} | int{py::array::forcecast} |
+                                    int{py::detail::npy_api::NPY_ARRAY_ALIGNED_};
+using Array = py::array_t<double, kPlainLayout>;
+using IndexArray = py::array_t<Index, kPlainLayout>;
 
 inline void require(bool condition, const char* message) {
   if (!condition) throw std::invalid_argument(message);
