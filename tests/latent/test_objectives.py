@@ -16,7 +16,7 @@ from mmdkit._input import ErrorBars
 from mmdkit._latent.frame import Frame
 from mmdkit._latent.kernel import FitKernel
 from mmdkit._latent.plan import Plan
-from mmdkit._latent.state import Layout
+from mmdkit._latent.state import Latent, Layout
 from mmdkit.noise._measurement import read_noise
 from tests.reference import latent as reference
 
@@ -162,3 +162,14 @@ def test_an_epoch_of_steps_estimates_the_whole_gradient(kernel, simd):
     steps = np.mean([objective.step(theta, 0.9, index) for index in range(90)], axis=0)
     expected = np.r_[self_term[0], cross_term[0], (0.81 * self_term - 1.8 * cross_term)[1:]]
     assert steps == pytest.approx(expected, abs=4e-3)
+
+
+@pytest.mark.parametrize("rank", [1, 5, 14])
+def test_a_singular_covariance_survives_packing(rank, rng):
+    roots = rng.normal(size=(20, 40, rank)) * np.geomspace(1, 1e-4, rank)
+    covariances = roots @ roots.transpose(0, 2, 1)
+    latent = Latent(
+        np.full(20, 0.05), np.zeros((20, 40)), covariances, np.empty(0), np.empty((40, 0))
+    )
+    found = latent.layout.unpack(latent.layout.pack(latent)).covariances
+    np.testing.assert_allclose(found, covariances, atol=1e-5)

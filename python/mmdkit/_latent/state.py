@@ -128,6 +128,10 @@ class Layout:
             variance = np.maximum(shapes[:, j, j], 1e-14 * latent.covariances[:, j, j] + 1e-200)
             shapes[:, j, j] = np.sqrt(variance)
             if j + 1 < self.m:
+                # Rounding in a singular matrix could make a correlation exceed one, and then grow.
+                rest = np.maximum(np.einsum("kjj->kj", shapes)[:, j + 1 :], 0)
+                bound = np.sqrt(variance[:, None] * rest)
+                shapes[:, j + 1 :, j] = np.clip(shapes[:, j + 1 :, j], -bound, bound)
                 below = shapes[:, j + 1 :, j] / variance[:, None]
                 shapes[:, j + 1 :, j + 1 :] -= below[:, :, None] * shapes[:, None, j + 1 :, j]
                 shapes[:, j + 1 :, j] = below

@@ -38,9 +38,10 @@ def robust_scatter(values: Floats, floor: Floats) -> tuple[Floats, Floats]:
     for _ in range(4):
         kept = distances <= np.partition(distances, size - 1)[size - 1]
         distances = squared_distances(z, *moments(z[kept], 1))
-    cut = special.chdtri(d, 0.005)
-    factor = 0.995 / special.chdtr(d + 2, cut)  # undoes the cut's effect on a normal covariance
-    for _ in range(2):
+    # The half's shape is rough, so a wide first cut could take in the edge of a cluster.
+    for tail in (0.05, 0.02, 0.005):
+        cut = special.chdtri(d, tail)
+        factor = (1 - tail) / special.chdtr(d + 2, cut)  # undoes the cut's effect on a normal law
         typical = max(float(median(distances)) / special.chdtri(d, 0.5), 1)
         centre, covariance = moments(z[kept | (distances <= cut * typical)], factor)
         distances = squared_distances(z, centre, covariance)
