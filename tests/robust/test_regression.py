@@ -233,3 +233,15 @@ def test_leverage_points_do_not_pull_each_other_in(seed):
     X[:50] = 0.5 * X[:50] - [5, 0]
     y[:50] = response_law("exponential", COEF[0] + X[:50] @ COEF[1:], 1).isf(1e-6)
     assert_line(regression("exponential").fit(X, y), COEF)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "exponential", "poisson", "logistic"])
+@pytest.mark.parametrize(("d", "distance"), [(1, 3), (3, 4), (8, 5)])
+def test_a_cluster_too_near_to_be_remote_does_not_tilt_the_fit(family, d, distance, rng):
+    X, coef = rng.normal(size=(1000, d)), np.full(d, 0.4)
+    coef[0] = -2 if family == "logistic" else 0.8
+    y = response_law(family, 0.5 + X @ coef, SCALES[family]).rvs(random_state=rng).astype(float)
+    X[:100] = 0.3 * X[:100] - distance * np.eye(d)[0]
+    far = response_law(family, 0.5 + X[:100] @ coef, SCALES[family])
+    y[:100] = 0 if family == "logistic" else far.isf(1e-7)
+    assert_line(regression(family).fit(X, y), np.append(0.5, coef))

@@ -14,11 +14,10 @@ from .._input import Table, draw_seed, make_rng
 from .._typing import Data, Floats
 from ..kernels._base import check_kernel
 from .common import PILOT_ROWS
-from .families import Family, Logistic
-from .logistic_start import logistic_start
+from .families import Family
 from .outliers import from_normal_scores
 from .regression import solve_regression
-from .regression_start import Remoteness, regression_start
+from .regression_pilot import find_start
 from .regression_view import RegressionView
 from .support import into_support
 
@@ -37,20 +36,13 @@ class LinearPredictor(MinimumMMD):
         even = len(sample) <= count and (sample.weights == 1).all()
         some = sample if even else sample.evenly_weighted(count)
         X, y = some.covariates, some.values[:, 0]
-        possible = family.model._possible(y)
         kernel, kernel_x = self.kernel, self.kernel_x
         if kernel is not None:
             kernel = check_kernel("kernel", kernel)._resolve([some.values], None)
         if kernel_x is not None:
             kernel_x = check_kernel("kernel_x", kernel_x)._resolve([X], table.columns)
         design = whiten(sample.covariates, sample.weights)
-        remoteness = Remoteness.around(X)
-        X, y = X[possible], y[possible]
-        central = remoteness(X) < 0.5
-        if isinstance(family, Logistic):
-            start = logistic_start(X, y, design, central)
-        else:
-            start = regression_start(family, X, y, design, central, known, grid)
+        start, remoteness = find_start(family, X, y, design, known, grid)
         return RegressionView(
             family,
             design,

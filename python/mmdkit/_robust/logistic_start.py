@@ -6,7 +6,8 @@ from scipy import special
 from .._fit.robust import Design
 from .._typing import Bools, Floats
 from .families import Logistic
-from .regression_start import RIDGE, Remoteness, Start, scoring, with_intercept
+from .regression_start import RIDGE, Start, scoring, with_intercept
+from .remoteness import Remoteness
 
 
 def overlap(eta: Floats) -> float:

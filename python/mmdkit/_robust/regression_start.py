@@ -1,6 +1,5 @@
 """High-breakdown starts for regression. Rows are equally weighted."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +8,8 @@ from scipy import special
 from .._fit.robust import Design, centre_and_scale, least_squares, median, trimmed_regression
 from .._typing import Bools, Floats
 from .families import Family, Gaussian
-from .scatter import robust_scatter, squared_distances
 
-_KEPT = 3.3  # the normal score within which a start trusts a row
+KEPT = 3.3  # the normal score within which a start trusts a row
 RIDGE = 0.01  # as a prior with an sd of 10 on each whitened coefficient
 
 
@@ -19,31 +17,6 @@ class Start(NamedTuple):
     coef: Floats  # on `with_intercept(design, X)`
     dispersion: float
     trusts_remote_rows: bool
-
-
-@dataclass(frozen=True)
-class Remoteness:
-    """How far rows are from the bulk of the covariates that vary in most rows."""
-
-    columns: Bools
-    centre: Floats
-    covariance: Floats
-
-    @classmethod
-    def around(cls, X: Floats) -> "Remoteness":
-        columns = (median(X) == X).mean(axis=0) < 0.4
-        if not columns.any():
-            return cls(columns, np.empty(0), np.empty((0, 0)))
-        floor = (0.01 * centre_and_scale(X[:, columns])[1]) ** 2
-        return cls(columns, *robust_scatter(X[:, columns], floor))
-
-    def __call__(self, X: Floats) -> Floats:
-        """Zero for ordinary rows, and rising to one for those that are far."""
-        if not self.columns.any():
-            return np.zeros(len(X))
-        distances = squared_distances(X[:, self.columns], self.centre, self.covariance)
-        near, far = special.chdtri(len(self.centre), [0.02, 0.0005])
-        return np.asarray(np.clip((distances - near) / (far - near), 0, 1))
 
 
 def with_intercept(design: Design, X: Floats) -> Floats:
@@ -57,6 +30,13 @@ def leverages(full: Floats, information: Floats, weights: Floats) -> Floats:
     gram = (full.T * (information * weights)) @ full
     inverse = np.linalg.inv(gram + 1e-10 * (np.diag(np.diag(gram)) + np.eye(len(gram))))
     return np.asarray(information * np.abs(np.einsum("ij,ij->i", full @ inverse, full)))
+
+
+def surprise(family: Family, eta: Floats, dispersion: float, y: Floats) -> Floats:
+    """The normal score of each response's tail probability, for η within the family's limits."""
+    if isinstance(family, Gaussian):
+        return np.asarray(np.clip((y - eta) / np.sqrt(dispersion), -40, 40))
+    return family.model._data_scores(family.params(eta, dispersion), y, nearest=True)
 
 
 def _doubt(full: Floats, information: Floats, kept: Bools) -> Floats:
@@ -112,9 +92,9 @@ def _refine(
         mean = family.mean(eta[kept])
         pearson = np.mean((y[kept] - mean) ** 2 / family.variance(mean))
         dispersion = known or float(np.clip(pearson, 1e-10, family.largest_dispersion))
-        z = np.abs(family.model._data_scores(family.params(eta, dispersion), y, nearest=True))
+        z = np.abs(surprise(family, eta, dispersion, y))
         z *= ~np.asarray(family.excused(eta, y, float(median(eta))))
-        excess = z / _doubt(full, family.information(eta, dispersion), kept) - _KEPT
+        excess = z / _doubt(full, family.information(eta, dispersion), kept) - KEPT
         agrees = (excess <= np.maximum(median(excess), 0)) & (z < 8)
         before, kept = kept, agrees & admitted
         if np.count_nonzero(before != kept) <= len(y) // 50:  # settled, so let the far rows in
@@ -124,7 +104,7 @@ def _refine(
             kept = agrees & admitted
         if not kept.any() or np.count_nonzero(before != kept) <= len(y) // 200:
             break
-    return Start(coef, dispersion, trusted), float(np.minimum(z**2, _KEPT**2).sum())
+    return Start(coef, dispersion, trusted), float(np.minimum(z**2, KEPT**2).sum())
 
 
 def _reconsider(
@@ -136,8 +116,8 @@ def _reconsider(
     information[~central] = information[central].mean()
     if median(_doubt(full, information, central)[~central]) < 1.5:
         return start
-    z = family.model._data_scores(family.params(eta, start.dispersion), y, nearest=True)
-    kept = ~central | (np.abs(z) < _KEPT)
+    z = surprise(family, eta, start.dispersion, y)
+    kept = ~central | (np.abs(z) < KEPT)
     coef = least_squares(full, family.link(y), kept.astype(float))
     through = _refine(family, full, y, coef, kept, np.ones_like(central), known)[0]
     distance = (information * central) @ (full @ (through.coef - start.coef)) ** 2

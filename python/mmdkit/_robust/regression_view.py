@@ -24,7 +24,8 @@ from .blurs import kernel_blurs, narrowest
 from .families import Family, Gaussian, Logistic
 from .law_view import FAR, site_scores, site_table
 from .pairs import partners
-from .regression_start import RIDGE, Remoteness, leverages, with_intercept
+from .regression_start import RIDGE, leverages, surprise, with_intercept
+from .remoteness import Remoteness
 
 _STEP = 0.7  # of the rules, in normal scores
 _TAPER = (3.5, 4.5)  # the normal scores between which a row's weight falls to zero
@@ -72,11 +73,8 @@ class RegressionView:
 
     def surprise(self, rows: Rows) -> Floats:
         """The normal score of each response's tail probability under the pilot."""
-        eta, y = np.clip(self.eta(rows), *self.family.limits), rows.values[:, 0]
-        if self._gaussian:
-            return np.asarray(np.clip((y - eta) / np.sqrt(self.dispersion), -40, 40))
-        params = self.family.params(eta, self.dispersion)
-        return self.family.model._data_scores(params, y, nearest=True)
+        eta = np.clip(self.eta(rows), *self.family.limits)
+        return surprise(self.family, eta, self.dispersion, rows.values[:, 0])
 
     def taper(self, rows: Rows) -> Floats:
         if not self.tapered or isinstance(self.family, Logistic):
