@@ -223,3 +223,14 @@ def test_a_far_group_gives_the_slope_that_noise_hides_within_groups(share, seed)
     X, y = (x + 0.1 * rng.normal(size=1000))[:, None], 1 + 5 * x + rng.normal(size=1000)
     fit = mk.ErrorsInVariablesRegressor().fit(X, y, x_err=0.1, y_err=0.5)
     assert fit.coef_[0] == pytest.approx(5, abs=0.25)
+
+
+@pytest.mark.parametrize(("far", "drop", "spread"), [(4, 12, 0.1), (10, 10, 1)])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_line_is_not_tilted_to_take_in_a_cluster(far, drop, spread, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(1000, 3))
+    X[:200] = spread * X[:200] + [far, 0, 0]
+    y = 1 + X.sum(axis=1) + rng.normal(0, 0.65, 1000) - drop * (np.arange(1000) < 200)
+    fit = mk.ErrorsInVariablesRegressor().fit(rng.normal(X, 0.4), y, x_err=0.4, y_err=0.4)
+    np.testing.assert_allclose(fit.coef_, 1, atol=0.15)

@@ -21,6 +21,7 @@ from .likelihood import ROUGH, Likelihood, posterior
 from .plan import Plan
 from .search import Candidate, Search, typical_noise
 from .state import Latent, Layout
+from .tilt import untilted
 
 _TREND_PASSES = 2
 # The Hessian and the information matrix are dense, and each column of the first costs a pass.
@@ -199,6 +200,8 @@ def fit_latent(
 ) -> LatentFit:
     """`rows` are `search_rows(source.sample)`, which the starts were made from."""
     search, candidate = _best_start(rows, starts, settings, control)
+    if control.inlier_fraction != 1:
+        search, candidate = untilted(rows, starts[0], search, candidate, settings.n_components)
     outliers = candidate.blend.outlier_scores
     varied = rows.noise is not None and len(rows.noise.bars.values) > 1
     pairing = Pairing(pooled=varied and settings.noise_pairing == "pooled")
