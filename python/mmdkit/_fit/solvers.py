@@ -16,6 +16,9 @@ from .sandwich import Sandwich, sandwich
 _NEWTON_TOLERANCE = 0.02
 _SIMULATION_TOLERANCE = 0.1
 _RESTARTS = 6
+# A large sample's minimum is so near that of all rows, in the problem's units, that its curvature
+# holds there. Plain Newton steps then need the fewest passes over the rows.
+_LARGE_SAMPLE, _SAME_CURVATURE = 10_000, 0.05
 
 
 @dataclass(frozen=True)
@@ -83,10 +86,18 @@ def solve_exact(problem: Problem, control: Control) -> Solution:
     theta = approach(problem, control)
     for attempt in range(_RESTARTS):
         curvature = sandwich(problem, theta, control.inlier_fraction)
-        loss, gradient, pi = profile(problem.objective.evaluate(theta), control.inlier_fraction)
-        root = curvature.inverse_root
-        step = root @ (gradient @ root)
-        converged = bool((np.abs(step) <= _NEWTON_TOLERANCE * curvature.stderr).all())
+        root, measured_at, before = curvature.inverse_root, theta, np.inf
+        while True:
+            loss, gradient, pi = profile(problem.objective.evaluate(theta), control.inlier_fraction)
+            step = root @ (gradient @ root)
+            left = np.max(np.abs(step) / curvature.stderr)
+            near = (np.abs(theta - step - measured_at) < _SAME_CURVATURE * problem.units).all()
+            worthwhile = len(problem.sample) >= _LARGE_SAMPLE and control.remaining > 0
+            if not (worthwhile and near and _NEWTON_TOLERANCE < left < before / 3):
+                break
+            control.record(theta, loss, pi)
+            theta, before = theta - step, left
+        converged = bool(left <= _NEWTON_TOLERANCE)
         if converged or control.remaining <= 0 or attempt == _RESTARTS - 1:
             break
         scale = float(np.min(curvature.stderr**2 / (root**2).sum(axis=1)))

@@ -200,8 +200,8 @@ def fit_latent(
 ) -> LatentFit:
     """`rows` are `search_rows(source.sample)`, which the starts were made from."""
     search, candidate = _best_start(rows, starts, settings, control)
-    if control.inlier_fraction != 1:
-        search, candidate = untilted(rows, starts[0], search, candidate, settings.n_components)
+    for start in starts if control.inlier_fraction != 1 else ():
+        search, candidate = untilted(rows, start, search, candidate, settings.n_components)
     outliers = candidate.blend.outlier_scores
     varied = rows.noise is not None and len(rows.noise.bars.values) > 1
     pairing = Pairing(pooled=varied and settings.noise_pairing == "pooled")

@@ -11,16 +11,16 @@ from .frame import Frame
 from .search import Candidate, Search
 from .state import Latent
 
-_KEPT = 2.5  # robust sds from the high-breakdown line
+_KEPT = 2.5  # robust sds from a start's line
 _DISPUTED = 0.04  # the share of rows beyond that, in a fit, which calls for a second look
 _CONTRADICTION = 50  # in χ²; so high because a slope that noise hides has a skewed likelihood
 
 
 def untilted(
-    rows: Rows, robust: tuple[Frame, Latent], search: Search, best: Candidate, size: int | None
+    rows: Rows, other: tuple[Frame, Latent], search: Search, best: Candidate, size: int | None
 ) -> tuple[Search, Candidate]:
-    """`best`, or in its place a fit to the rows near the `robust` start, of `size` components."""
-    frame, start = robust
+    """`best`, or in its place a fit to the rows near the `other` start, of `size` components."""
+    frame, start = other
     if not start.line.size or not start.means.size:
         return search, best
     kept = np.abs(frame.apply(rows.recentred()).values[:, -1]) < _KEPT

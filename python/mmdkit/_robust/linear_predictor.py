@@ -10,6 +10,7 @@ from .._fit.control import Control
 from .._fit.robust import median, whiten
 from .._fit.rows import Rows, check_enough_rows
 from .._fit.source import Source
+from .._fit.threads import map_chunks
 from .._input import Table, draw_seed, make_rng
 from .._typing import Data, Floats
 from ..kernels._base import check_kernel
@@ -72,7 +73,9 @@ class LinearPredictor(MinimumMMD):
                 view, source, draw_seed(make_rng(self.random_state)), control
             )
             rows, estimates = source.rows, outcome.estimates
-            scores = None if rows is None else from_normal_scores(view.surprise(rows), rows)
+            scores = None
+            if rows is not None:
+                scores = from_normal_scores(np.concatenate(map_chunks(view.surprise, rows)), rows)
             found = {"_centre": view.design.centre, "kernel_x_": view.kernel_x, **attributes}
             for name in estimates.names:
                 found[f"{name}_"] = estimates.value(name)

@@ -12,6 +12,7 @@ from .._fit.robust import centre_and_scale, median
 from .._fit.rows import Rows
 from .._fit.solvers import approach
 from .._fit.source import Source, use_exact
+from .._fit.threads import map_chunks
 from .._fit.trend import Latents, Trend, find_trends
 from .._typing import Floats
 from ..kernels import Kernel
@@ -184,5 +185,9 @@ def surprise(model: Univariate, stderr: Params, rows: Rows) -> Floats:
     params = model._fixed
     for name, side in model._edges.items():
         params[name] = max(params[name] + 4 * side * stderr[name], model._support[0] + 1e-300)
-    values = step_inside(model, rows.values[:, 0], rounding(rows))
-    return model._data_scores(params, values, nearest=True)
+    grid = rounding(rows)
+
+    def scores(part: Rows) -> Floats:
+        return model._data_scores(params, step_inside(model, part.values[:, 0], grid), nearest=True)
+
+    return np.concatenate(map_chunks(scores, rows))
