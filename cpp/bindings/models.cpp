@@ -3,6 +3,7 @@
 
 #include "bindings/callback_model.hpp"
 #include "bindings/common.hpp"
+#include "fit/gaussian_regression_objective.hpp"
 #include "fit/law_objective.hpp"
 #include "fit/logistic_objective.hpp"
 #include "fit/regression_objective.hpp"
@@ -107,6 +108,17 @@ fit::LogisticObjective make_logistic(const Array& margins, const Array& covariat
   return {to_vector(margins), to_vector(covariates), to_vector(weights), cushion};
 }
 
+fit::GaussianRegressionObjective make_gaussian(const Array& residuals, const Array& covariates,
+                                               const Array& weights, const Array& kernel, double sd,
+                                               bool free_sd) {
+  return {to_vector(residuals),
+          to_vector(covariates),
+          to_vector(weights),
+          read_blurs(kernel),
+          sd,
+          free_sd};
+}
+
 models::Restricted make_restricted(const std::shared_ptr<models::Model>& model, const Array& values,
                                    const IndexArray& free) {
   require(model != nullptr, "model is None");
@@ -129,6 +141,8 @@ void bind_models(py::module_& module) {
       .def(py::init(&make_law_objective));
   Class<fit::RegressionObjective, fit::Objective>(module, "RegressionObjective")
       .def(py::init(&make_regression));
+  Class<fit::GaussianRegressionObjective, fit::Objective>(module, "GaussianRegressionObjective")
+      .def(py::init(&make_gaussian));
   Class<fit::LogisticObjective, fit::Objective>(module, "LogisticObjective")
       .def(py::init(&make_logistic));
 }

@@ -110,6 +110,21 @@ def test_gradients_of_families(family, kernel_x, simd, rng):
         assert_gradient(objective, view.start + 0.1)
 
 
+@pytest.mark.parametrize("n", [1, 511, 1030])
+@pytest.mark.parametrize("free", [True, False])
+def test_the_gaussian_closed_form_equals_the_sum_over_nodes(n, free, simd, rng):
+    X, y = regression_data("gaussian", max(n, 5), rng)
+    view = replace(
+        regression_view("gaussian", as_rows(y, covariates=X), K.Laplace(2.0)), free_dispersion=free
+    )
+    rows, weights, theta = as_rows(y[:n], covariates=X[:n]), rng.random(n), view.start + 0.1
+    # So narrow a kernel on x pairs each row with itself alone.
+    paired = replace(view, kernel_x=K.Gaussian(1e-9)).objective(rows, np.ones(n), None)
+    closed, expected = view.objective(rows, weights, None), paired.row_terms(theta)
+    np.testing.assert_allclose(closed.row_terms(theta), expected, rtol=1e-9, atol=1e-13)
+    np.testing.assert_allclose(closed.evaluate(theta), np.average(expected, 0, weights), atol=1e-12)
+
+
 @every_family
 def test_terms_of_families_match_scipy(family, rng):
     X, y = regression_data(family, 4, rng)

@@ -60,6 +60,18 @@ class RegressionObjective(Objective):
         /,
     ) -> None: ...
 
+class GaussianRegressionObjective(Objective):
+    def __init__(
+        self,
+        residuals: Floats,
+        covariates: Floats,
+        weights: Floats,
+        kernel: Floats,
+        sd: float,
+        free_sd: bool,
+        /,
+    ) -> None: ...
+
 class LogisticObjective(Objective):
     def __init__(
         self, margins: Floats, covariates: Floats, weights: Floats, cushion: float, /

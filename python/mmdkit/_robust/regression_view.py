@@ -188,7 +188,12 @@ class RegressionView:
             covariates *= (signs := 2 * y - 1)[:, None]
             cushion = 0.0 if self.thin else Logistic.cushion * self._unit**-2
             return _core.models.LogisticObjective(signs * eta, covariates, weights, cushion)
-        table, groups, values = self._rules(eta, np.clip(y, -FAR, FAR))
+        y, blurs = np.clip(y, -FAR, FAR), kernel_blurs(self.kernel._terms(1))
+        if self._gaussian and self.kernel_x is None and seed is None:
+            return _core.models.GaussianRegressionObjective(
+                y, covariates, weights, blurs, np.sqrt(self.dispersion), self.free_dispersion
+            )
+        table, groups, values = self._rules(eta, y)
         direction = np.array(self.family.direction)
         model = _core.models.NodeModel(
             self.family.law, table, False, *self._affine, direction, eta, covariates, groups
@@ -199,7 +204,6 @@ class RegressionView:
         if self.kernel_x is not None:
             budget = 40_000 if table.shape[2] < 8 or isinstance(self.family, Logistic) else 10_000
             pairs = partners(rows.covariates, weights, self.kernel_x, budget)
-        blurs = kernel_blurs(self.kernel._terms(1))
         return _core.models.RegressionObjective(model, values, weights, blurs, *pairs)
 
     def _change(self, theta: Floats) -> Floats:
