@@ -124,7 +124,8 @@ std::vector<double> BumpSums::walk(const RowBlocks& rows, const Walk& how, Index
       kBumpRows * (n_bumps * (2 + 0.3 * d * d * d) + 1.0 * d * q + (how.move ? 8 * d : 1));
   const Index n_blocks = ceil_div(ceil_div(rows.n_rows(), kBumpRows) - how.first_block, how.stride);
   // Runs of blocks long enough to hide the cost of setting one up.
-  const Index run = std::max<Index>(std::min(10e3 * (1 + n_blocks / 256) / block_cost, 256.0), 1);
+  const Index run =
+      std::max<Index>(std::min(10e3 * ceil_div(n_blocks + 1, 256) / block_cost, 256.0), 1);
 
   const auto walk_run = [&](Index index, int, double* partial) {
     MatrixXd features(kBumpRows, n_features());
