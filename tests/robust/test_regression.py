@@ -245,3 +245,13 @@ def test_a_cluster_too_near_to_be_remote_does_not_tilt_the_fit(family, d, distan
     far = response_law(family, 0.5 + X[:100] @ coef, SCALES[family])
     y[:100] = 0 if family == "logistic" else far.isf(1e-7)
     assert_line(regression(family).fit(X, y), np.append(0.5, coef))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@every_family
+@pytest.mark.parametrize(("n", "far"), [(12, 1e6), (12, 1e40), (60, 1e40)])
+def test_absurdly_far_rows_in_a_small_sample_give_a_finite_fit(family, n, far, rng):
+    X = rng.normal(size=(n, 4))
+    y = response_law(family, 0.3 * X[:, 0], SCALES[family]).rvs(random_state=rng)
+    X[: 3 * n // 10] = far
+    assert np.isfinite(regression(family).fit(X, y).coef_).all()

@@ -41,7 +41,7 @@ def grid_step(values: Floats) -> float:
     runs = np.diff(edges, prepend=-1, append=len(gaps))
     if len(edges) > 0.7 * len(values) or runs.max() > 0.9 * len(values):
         return 0.0
-    multiples = gaps[edges] / gaps[edges].min()
+    multiples = gaps[edges] / np.maximum(gaps[edges].min(), 1e-15 * gaps[edges])
     on_grid = np.mean(np.abs(multiples - np.round(multiples)) < 0.01) > 0.9
     return float(gaps[edges].min()) if on_grid and np.mean(multiples < 1.5) >= 0.5 else 0.0
 
@@ -87,11 +87,16 @@ def whiten(X: Floats, weights: Floats | None = None) -> Design:
     return Design(centre, inverse[:, None] * directions.T / singular[kept], collinear)
 
 
+def regularised(gram: Floats, ridge: float) -> Floats:
+    """With a ridge that grows with the diagonal, or one very far row would round it away."""
+    return np.asarray(gram + np.diag(ridge + 1e-13 * np.diag(gram)))
+
+
 def least_squares(design: Floats, y: Floats, weights: Floats) -> Floats:
     """For a whitened design. A direction that the weighted rows do not span gets zero."""
     weighted = design.T * weights
     gram = weighted @ design
-    return np.asarray(np.linalg.solve(gram + 1e-12 * np.eye(len(gram)), weighted @ y))
+    return np.asarray(np.linalg.solve(regularised(gram, 1e-12), weighted @ y))
 
 
 def _concentrate(design: Floats, y: Floats, coefs: Floats, steps: int) -> tuple[Floats, Floats]:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from .._fit.robust import Design
+from .._fit.robust import Design, regularised
 from .._typing import Bools, Floats
 from .families import Logistic
 from .regression_start import RIDGE, Start, scoring, with_intercept
@@ -26,8 +26,7 @@ def _class_bulks(X: Floats, y: Floats) -> Bools:
 def _gain(full: Floats, coef: Floats, central: Bools) -> float:
     """The largest factor, over directions, by which all rows know more than the central ones."""
     weighted = full.T * Logistic().information(full @ coef, 1)
-    ridge = RIDGE * np.eye(len(coef))
-    whole, part = weighted @ full + ridge, (weighted * central) @ full + ridge
+    whole, part = (regularised((weighted * rows) @ full, RIDGE) for rows in (1, central))
     return float(np.linalg.eigvals(np.linalg.solve(part, whole)).real.max())
 
 

@@ -5,7 +5,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from .._fit.robust import Design, centre_and_scale, least_squares, median, trimmed_regression
+from .._fit.robust import (
+    Design,
+    centre_and_scale,
+    least_squares,
+    median,
+    regularised,
+    trimmed_regression,
+)
 from .._typing import Bools, Floats
 from .families import Family, Gaussian
 
@@ -65,7 +72,7 @@ def scoring(family: Family, full: Floats, y: Floats, coef: Floats, kept: Floats)
     for _ in range(12):
         eta = np.clip(full @ coef, *family.limits)
         mean, weights = family.mean(eta), kept * family.information(eta, 1)
-        gram = (full.T * weights) @ full + RIDGE * np.eye(len(coef))
+        gram = regularised((full.T * weights) @ full, RIDGE)
         gradient = full.T @ (weights * (y - mean) / family.slope(mean))
         step = np.linalg.solve(gram, gradient - RIDGE * np.append(0, coef[1:]))
         moved = np.sqrt(kept @ (full @ step) ** 2 / kept.sum())
