@@ -29,6 +29,10 @@ inline std::vector<double> to_vector(const Array& array) {
   return {array.data(), array.data() + array.size()};
 }
 
+inline std::vector<Index> to_indices(const IndexArray& array) {
+  return {array.data(), array.data() + array.size()};
+}
+
 inline Array to_array(const std::vector<double>& values) {
   return Array(std::ssize(values), values.data());
 }

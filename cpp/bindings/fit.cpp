@@ -40,10 +40,6 @@ Array row_terms(const Objective& objective, const Array& theta) {
   return terms;
 }
 
-std::vector<Index> to_indices(const IndexArray& array) {
-  return {array.data(), array.data() + array.size()};
-}
-
 using TrendFields = std::tuple<Index, Array, Array, Array, Array, Array>;
 
 fit::NoisyDraws make_noisy_draws(const std::shared_ptr<noise::Sampler>& sampler, const Array& map,

@@ -16,10 +16,6 @@ Sample view(const Array& rows, Index dim) {
   return {rows.data(), rows.shape(0), dim};
 }
 
-std::vector<Index> to_indices(const IndexArray& array) {
-  return {array.data(), array.data() + array.size()};
-}
-
 Index common_dim(const std::vector<Kernel>& kernels) {
   require(!kernels.empty(), "there must be a kernel");
   for (const Kernel& kernel : kernels)

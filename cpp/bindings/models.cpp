@@ -15,10 +15,6 @@ namespace {
 using models::NodeModel;
 using NodePointer = std::shared_ptr<NodeModel>;
 
-std::vector<Index> indices(const IndexArray& array) {
-  return {array.data(), array.data() + array.size()};
-}
-
 models::Law find_law(const std::string& name) {
 #define MMDKIT_MATCH(law) \
   if (name == #law) return models::law##_law();
@@ -58,7 +54,7 @@ NodeModel make_node_model(const std::string& law, const Array& sites, bool logar
           logarithmic,
           {to_vector(origin), to_vector(basis), to_vector(direction), to_vector(offsets),
            to_vector(covariates)},
-          indices(groups)};
+          to_indices(groups)};
 }
 
 // (3, 1 + k, count): the weights, means and variances, each followed by its weighted slopes.
@@ -100,7 +96,7 @@ fit::RegressionObjective make_regression(const NodePointer& model, const Array& 
           to_vector(values),
           to_vector(weights),
           read_blurs(kernel),
-          {indices(starts), indices(partners), to_vector(pair_weights)}};
+          {to_indices(starts), to_indices(partners), to_vector(pair_weights)}};
 }
 
 fit::LogisticObjective make_logistic(const Array& margins, const Array& covariates,
@@ -122,7 +118,7 @@ fit::GaussianRegressionObjective make_gaussian(const Array& residuals, const Arr
 models::Restricted make_restricted(const std::shared_ptr<models::Model>& model, const Array& values,
                                    const IndexArray& free) {
   require(model != nullptr, "model is None");
-  return {model, to_vector(values), indices(free)};
+  return {model, to_vector(values), to_indices(free)};
 }
 
 template <class Derived, class Base>

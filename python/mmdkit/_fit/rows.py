@@ -92,6 +92,11 @@ class Rows:
         levels = (np.arange(count) + 0.5) * (cumulative[-1] / count)
         return np.sort(order[np.searchsorted(cumulative, levels)])
 
+    @property
+    def varied_noise(self) -> bool:
+        """Whether each row has an error bar of its own."""
+        return self.noise is not None and len(self.noise.bars.values) > 1
+
     def evenly_weighted(self, count: int) -> "Rows":
         """At most `count` rows of equal weight that stand for all, and have about their `size`."""
         picked = self.spread(count)

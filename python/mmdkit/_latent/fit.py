@@ -97,7 +97,7 @@ def _best_start(
 
 def find_latent_trends(rows: Rows, frame: Frame, latent: Latent, inliers: Bools) -> list[Trend]:
     """For equally weighted rows in the frame's coordinates."""
-    if rows.noise is None or len(rows.noise.bars.values) == 1 or inliers.sum() < 8:
+    if not rows.varied_noise or inliers.sum() < 8:
         return []
     size = min(rows.size, len(rows)) * inliers.mean()
     rows = rows.take(np.flatnonzero(inliers))
@@ -203,8 +203,7 @@ def fit_latent(
     for start in starts if control.inlier_fraction != 1 else ():
         search, candidate = untilted(rows, start, search, candidate, settings.n_components)
     outliers = candidate.blend.outlier_scores
-    varied = rows.noise is not None and len(rows.noise.bars.values) > 1
-    pairing = Pairing(pooled=varied and settings.noise_pairing == "pooled")
+    pairing = Pairing(pooled=rows.varied_noise and settings.noise_pairing == "pooled")
     if settings.noise_pairing == "auto":
         pairing = Pairing(
             trends=find_latent_trends(search.rows, search.frame, candidate.latent, outliers < 0.5)

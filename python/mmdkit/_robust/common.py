@@ -88,10 +88,6 @@ def without_zero_noise(source: Source) -> Source:
     return source.map(lambda rows: replace(rows, noise=None))
 
 
-def varied_noise(rows: Rows) -> bool:
-    return rows.noise is not None and len(rows.noise.bars.values) > 1
-
-
 def as_gaussian(rows: Rows) -> Rows:
     """Rows whose noise is Gaussian with about the same centre and size, for rough fits."""
     noise = rows.noise

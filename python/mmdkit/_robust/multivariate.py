@@ -32,7 +32,6 @@ from .common import (
     make_problem,
     noise_sds,
     solve,
-    varied_noise,
 )
 from .scatter import robust_scatter, squared_distances
 
@@ -174,8 +173,8 @@ def fit_multivariate(model: Joint, source: Source, settings: Settings, control: 
         seen = known_cov + np.diag(noise) + 1e-9 * np.diag(np.diag(seen))
 
     view = _view(model, mean, seen, settings.kernel, some, source.sample)
-    pairing = Pairing(pooled=varied_noise(some) and settings.noise_pairing == "pooled")
-    if settings.noise_pairing == "auto" and varied_noise(some) and not point:
+    pairing = Pairing(pooled=some.varied_noise and settings.noise_pairing == "pooled")
+    if settings.noise_pairing == "auto" and some.varied_noise and not point:
         frame, inliers = view.plan.frame, squared_distances(some.values, mean, seen) < 25 + 4 * d
         pairing = Pairing(
             trends=find_latent_trends(frame.apply(some), frame, view.plan.latent, inliers)

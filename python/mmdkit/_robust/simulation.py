@@ -18,7 +18,7 @@ from .._fit.source import Source, use_exact
 from ..kernels import Kernel
 from ..models import Simulator
 from .callbacks import PATHWISE, Callbacks, Unbounded
-from .common import Outcome, Settings, gaussian_ladder, make_problem, solve, varied_noise
+from .common import Outcome, Settings, gaussian_ladder, make_problem, solve
 from .law_view import FAR
 from .simulator_pilot import Pilot
 
@@ -66,7 +66,7 @@ def fit_simulator(
     some = source.sample.evenly_weighted(1000 if model.conditional else 4000)
     simulator = Unbounded(model, some.values.shape[1])
     pilot = Pilot(simulator, some, settings.seed)
-    pairing = Pairing(pooled=varied_noise(some) and settings.noise_pairing == "pooled")
+    pairing = Pairing(pooled=some.varied_noise and settings.noise_pairing == "pooled")
     u = pilot.approach() if simulator.start.size else simulator.start
     for _ in range(_PASSES):
         kernel = settings.kernel or gaussian_ladder(_ladder(simulator.d), pilot.spread(u))

@@ -30,7 +30,6 @@ from .common import (
     make_problem,
     noise_sds,
     solve,
-    varied_noise,
 )
 from .integers import robust_deviance, search_integers
 from .law_view import FAR, LawView
@@ -137,11 +136,11 @@ def fit_univariate(
         return _default_kernel(model, pilot, some, grid) if user is None else (user, "raw")
 
     pilot = model._start(x)
-    pairing = Pairing(pooled=varied_noise(some) and settings.noise_pairing == "pooled")
+    pairing = Pairing(pooled=some.varied_noise and settings.noise_pairing == "pooled")
     view = LawView(model, pilot, *kernel_at(pilot), _origin(model, x), some, pairing)
     if model._integers.keys() - model._fixed.keys():
         view = _fix_integers(view, x, user is None and some.noise is None, control)
-    if varied_noise(some) and settings.noise_pairing == "auto":
+    if some.varied_noise and settings.noise_pairing == "auto":
         view = replace(view, pairing=Pairing(trends=_trends(view, control)))
     exact = use_exact(view.obstacle(), source, control.solver)
     if not exact and is_gaussian(view.kernel._terms(1)):  # a good pilot saves SGD a pass
