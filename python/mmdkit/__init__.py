@@ -5,12 +5,18 @@ import importlib.metadata
 from types import ModuleType
 
 from . import _runtime, datasets, distances, exceptions, kernels, models, noise
-from ._fit.bootstrap import BootstrapResult
-from ._fit.control import FitProgress
-from ._fit.summary import Summary
+from ._estimators import (
+    BootstrapResult,
+    DeconvolutionMixture,
+    ErrorsInVariablesRegressor,
+    FitProgress,
+    GoodnessOfFitResult,
+    MMDClassifier,
+    MMDEstimator,
+    MMDRegressor,
+    Summary,
+)
 from ._gram import Witness, conv_mmd2, mmd2, witness
-from ._latent import DeconvolutionMixture, ErrorsInVariablesRegressor, GoodnessOfFitResult
-from ._robust import MMDClassifier, MMDEstimator, MMDRegressor
 from ._runtime import show_config
 from ._stream import (
     LinearMMDResult,

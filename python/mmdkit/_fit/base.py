@@ -21,6 +21,7 @@ from .._input import (
     unit_names,
 )
 from .._storage import Stored
+from .._threads import one_blas_thread
 from .._typing import Data, Floats, Seed
 from ..exceptions import IdentificationWarning, InlierFractionWarning
 from ..kernels import Kernel
@@ -30,7 +31,6 @@ from .estimates import Estimates
 from .rows import read_weights
 from .solvers import Solution
 from .summary import Summary, write_summary
-from .threads import one_blas_thread
 
 _LOW_INLIER_FRACTION = 0.75
 

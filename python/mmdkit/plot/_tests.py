@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import softmax
 
+from .._estimators import GoodnessOfFitResult
 from .._input import check_count, check_number
-from .._latent import GoodnessOfFitResult
 from .._stream import LinearMMDResult
 from .._stream.candidates import label_kernels
 from .._two_sample import BandwidthProfile, MMDTestResult
