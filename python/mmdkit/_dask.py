@@ -1,22 +1,17 @@
 """Reads Dask arrays block by block. Dask is optional, and is imported only once one turns up."""
 
-import sys
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ._input import read_table
+from ._input.containers import is_dask_array as is_dask_array
 
 
 class RowBlock(NamedTuple):
     table: Any  # a delayed Table, checked when it is computed
     first_row: int
     n: int
-
-
-def is_dask_array(data: object) -> bool:
-    module = sys.modules.get("dask.array")
-    return module is not None and isinstance(data, module.Array)
 
 
 def as_rows(name: str, array: Any, *, min_rows: int = 1) -> Any:

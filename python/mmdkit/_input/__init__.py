@@ -1,13 +1,23 @@
 """The one place where users' data and options are read and checked."""
 
-from .alignment import align_columns, check_same_rows, check_same_units, read_two_samples
+from .alignment import (
+    align_columns,
+    check_same_rows,
+    check_same_units,
+    read_two_mixed,
+    read_two_samples,
+)
+from .categories import common_levels, indicator_names, indicator_sources, indicators, recode
+from .cells import Levels, reject_rows
+from .containers import count_rows
 from .error_bars import ErrorBars, read_error_bars, read_sds
 from .labels import unit_names
 from .options import check_choice, check_count, check_number, draw_seed, make_rng
-from .table import Table, count_rows, read_table, read_vector
+from .table import Table, read_array, read_labels, read_mixed, read_table, read_vector
 
 __all__ = [
     "ErrorBars",
+    "Levels",
     "Table",
     "align_columns",
     "check_choice",
@@ -15,13 +25,23 @@ __all__ = [
     "check_number",
     "check_same_rows",
     "check_same_units",
+    "common_levels",
     "count_rows",
     "draw_seed",
+    "indicator_names",
+    "indicator_sources",
+    "indicators",
     "make_rng",
+    "read_array",
     "read_error_bars",
+    "read_labels",
+    "read_mixed",
     "read_sds",
     "read_table",
+    "read_two_mixed",
     "read_two_samples",
     "read_vector",
+    "recode",
+    "reject_rows",
     "unit_names",
 ]

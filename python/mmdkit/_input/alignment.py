@@ -7,14 +7,22 @@ from typing import Any
 import numpy as np
 
 from .._typing import Data
-from .labels import same_unit
-from .table import Table, read_table
+from .categories import common_levels
+from .labels import first_difference, same_unit
+from .table import Table, read_mixed, read_table
 
 
 def check_same_rows(first: Table, *others: Table) -> None:
     """Refuse arguments that should describe the same rows, but differ in length or index."""
     indexed = first
     for other in others:
+        for lazy, rest in ((first, other), (other, first)):
+            if not lazy.ordered:
+                raise ValueError(
+                    f"{lazy.name} is a lazy frame, whose rows may come in another order each time "
+                    f"it is run, so they cannot be matched with those of {rest.name}; compute or "
+                    "collect the frame first, and take both from the result"
+                )
         if other.n != first.n:
             raise ValueError(
                 f"{other.name} has {other.n} rows but {first.name} has {first.n}; "
@@ -22,9 +30,10 @@ def check_same_rows(first: Table, *others: Table) -> None:
             )
         if indexed.index is None:
             indexed = other
-        elif other.index is not None and not other.index.equals(indexed.index):
-            pairs = enumerate(zip(other.index, indexed.index, strict=True))
-            row = next((i for i, (a, b) in pairs if repr(a) != repr(b)), 0)
+        elif (
+            other.index is not None
+            and (row := first_difference(other.index, indexed.index)) is not None
+        ):
             raise ValueError(
                 f"the indexes of {other.name} and {indexed.name} disagree at row {row}; "
                 f"align them, or pass {other.name}.to_numpy() to match rows by position"
@@ -62,7 +71,14 @@ def align_columns(table: Table, columns: Sequence[Hashable] | None, d: int, othe
         values=np.ascontiguousarray(table.values[:, order]),
         columns=tuple(columns),
         units=table.units and tuple(table.units[j] for j in order),
+        levels=tuple(table.levels[j] for j in order),
     )
+
+
+def _aligned(first: Table, second: Table) -> Table:
+    second = align_columns(second, first.columns, first.d, first.name)
+    check_same_units(second.name, second.units, first.name, first.units)
+    return second
 
 
 def read_two_samples(
@@ -70,7 +86,13 @@ def read_two_samples(
 ) -> tuple[Table, Table]:
     """Read two samples of the same variables, with the second's columns in the first's order."""
     first = read_table(names[0], x, min_rows=min_rows)
-    second = read_table(names[1], y, min_rows=min_rows)
-    second = align_columns(second, first.columns, first.d, first.name)
-    check_same_units(second.name, second.units, first.name, first.units)
-    return first, second
+    return first, _aligned(first, read_table(names[1], y, min_rows=min_rows))
+
+
+def read_two_mixed(
+    x: Data, y: Data, *, min_rows: int = 1, names: tuple[str, str] = ("x", "y"), gaps: bool = False
+) -> tuple[Table, Table]:
+    """As `read_two_samples`, with categorical columns coded by the levels of both samples."""
+    first = read_mixed(names[0], x, min_rows=min_rows, gaps=gaps)
+    second = read_mixed(names[1], y, min_rows=min_rows, gaps=gaps)
+    return common_levels(first, _aligned(first, second))

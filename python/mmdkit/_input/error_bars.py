@@ -7,8 +7,8 @@ import numpy as np
 
 from .._typing import Bools, Data, Floats, Ints
 from .alignment import align_columns, check_same_rows, check_same_units
-from .labels import column_names, is_pandas
-from .table import Table, read_array, read_table, reject_rows
+from .containers import Contents, unpack
+from .table import Table, finite_values, read_array, read_scalar_or_table, reject_rows
 
 # Slack for asymmetry and negative eigenvalues of a correlation matrix, wide enough for float32.
 _ROUNDING = 1e-6
@@ -58,8 +58,7 @@ def read_sds(name: str, err: Data, sample: Table) -> Floats:
 
     Columns that carry the sample's names are matched by name, and others by position.
     """
-    scalar = np.isscalar(err) or getattr(err, "shape", None) == ()
-    table = read_table(name, np.reshape(err, 1) if scalar else err)
+    table, scalar = read_scalar_or_table(name, err)
     if table.d not in (1, sample.d):
         raise ValueError(
             f"{name} has shape {table.values.shape} but {sample.name} has {sample.d} column(s); "
@@ -120,14 +119,13 @@ def _match_names(errors: Table, sample: Table) -> Table:
     return errors
 
 
-def _order_covariance(err_cov: Data, sample: Table) -> Data:
+def _order_covariance(contents: Contents, sample: Table) -> Floats:
     """Put a labelled (d, d) matrix in the order of the sample's columns, where labels tell."""
-    labels, names = column_names(err_cov), sample.columns
-    if labels is None or len(labels) != sample.d or len(err_cov) != sample.d:
-        return err_cov
-    values = read_array("err_cov", err_cov)
-    if is_pandas(err_cov) and len(set(err_cov.index) & set(labels)) == sample.d:
-        values = values[[list(err_cov.index).index(label) for label in labels]]
+    values, labels, names = finite_values("err_cov", contents), contents.columns, sample.columns
+    if labels is None or values.shape != (sample.d, sample.d):
+        return values
+    if contents.index is not None and len(set(contents.index) & set(labels)) == sample.d:
+        values = values[[list(contents.index).index(label) for label in labels]]
     if names is None:
         return values
     if len(set(labels) & set(names)) == sample.d:
@@ -175,8 +173,9 @@ def read_error_bars(
         return ErrorBars(read_sds(name, err, sample))
     if err_cov is None:
         return None
-    if (unit := getattr(err_cov, "unit", None)) is not None:
+    contents = unpack("err_cov", err_cov)
+    if not contents.by_column and not isinstance(unit := contents.parts[0].unit, str | None):
         units = _of_differences(sample.units)
         squares = units and [None if u is None else u**2 for u in units]
         check_same_units("err_cov", [unit] * sample.d, f"the square of {sample.name}", squares)
-    return ErrorBars(read_covariances(_order_covariance(err_cov, sample), sample.n, sample.d))
+    return ErrorBars(read_covariances(_order_covariance(contents, sample), sample.n, sample.d))

@@ -3,12 +3,12 @@
 from typing import Any
 
 from .._gram import mmd2
-from .._input import check_choice, check_number
+from .._input import Table, check_choice, check_number
 from ..kernels import Kernel
 from ..kernels._base import check_kernel
 from . import _gap, _judges, _population_mmd, _ratio
 from ._judges import Judge
-from ._read import check_units, is_sample, read_laws, read_sample
+from ._read import as_law, read_laws, read_samples
 
 
 def total_variation(p: Any, q: Any) -> float:
@@ -123,12 +123,11 @@ def mmd(p: Any, q: Any, kernel: Kernel) -> float:
     0.421
     """
     check_kernel("kernel", kernel)
-    if is_sample(p) and is_sample(q):
-        check_units(p, q)
-        x, y = read_sample("p", p), read_sample("q", q)
-        if len(x) + len(y) > 2:  # two close point masses would cancel in a sum of kernel values
-            return float(mmd2(x, y, kernel, unbiased=False) ** 0.5)
-    laws = read_laws(p, q)
+    p, q = read_samples(p, q)
+    # Two close point masses would cancel in a sum of kernel values.
+    if isinstance(p, Table) and isinstance(q, Table) and p.n + q.n > 2:
+        return float(mmd2(p.values, q.values, kernel, unbiased=False) ** 0.5)
+    laws = as_law("p", p), as_law("q", q)
     return _population_mmd.mmd(*laws, _population_mmd.resolve(kernel, *laws))
 
 

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from .._input import check_same_units, count_rows, read_vector
-from .._input.labels import units_of
-from .._input.table import reject_rows
+from .._input import Table, check_same_units, count_rows, reject_rows
+from .._input.table import read_scalar_or_table
 from .._typing import Floats
 from ._continuous import Continuous, continuous_law
 from ._discrete import atoms, lattice_law, sample_law
@@ -62,30 +61,40 @@ def _from_random_variable(name: str, law: Any) -> Law:
     )
 
 
-def is_sample(law: Any) -> bool:
-    return not hasattr(law, "cdf")
-
-
-def read_sample(name: str, law: Any) -> Floats:
+def _read_sample(name: str, sample: Any) -> Table:
     """A number is a sample of one."""
-    scalar = np.isscalar(law) or getattr(law, "shape", None) == ()
-    if (n := count_rows(law)) > MAX_ROWS:
+    if (n := count_rows(sample)) > MAX_ROWS:
         raise ValueError(
             f"{name} has {n:,} rows, over the limit of {MAX_ROWS:,}; take a subsample, or "
             "use mmd2 or linear_mmd_test"
         )
-    table = read_vector(name, np.reshape(law, 1) if scalar else law)
+    table, _ = read_scalar_or_table(name, sample)
+    if table.d != 1:
+        raise ValueError(f"{name} has shape {table.values.shape}; it must hold one value a row")
     reject_rows(name, np.abs(table.values) > 1e280, "a value beyond 1e280", "rescale both laws")
-    return table.values[:, 0]
+    return table
 
 
-def read_law(name: str, law: Any) -> Law:
+def read_samples(p: Any, q: Any) -> tuple[Any, Any]:
+    """Turn whichever of the two is a sample into a `Table`, and leave a distribution as it is."""
+    p, q = (
+        law if callable(getattr(law, "cdf", None)) else _read_sample(name, law)
+        for name, law in (("p", p), ("q", q))
+    )
+    if isinstance(p, Table) and isinstance(q, Table):
+        check_same_units("q", q.units, "p", p.units)
+    return p, q
+
+
+@np.errstate(all="ignore")
+def as_law(name: str, law: Any) -> Law:
+    """From a `Table` or one of SciPy's distributions."""
+    if isinstance(law, Table):
+        return sample_law(name, law.values[:, 0])
     if isinstance(law, stats.rv_continuous | stats.rv_discrete):
         if law.shapes and not hasattr(law, "xk"):
             raise TypeError(f"{name} lacks its parameters; write {law.name}({law.shapes})")
         law = law()
-    if is_sample(law):
-        return sample_law(name, read_sample(name, law))
     if hasattr(law, "dist"):
         return _from_frozen(name, law)
     if hasattr(law, "icdf") and not isinstance(law, type):
@@ -95,15 +104,9 @@ def read_law(name: str, law: Any) -> Law:
     )
 
 
-def check_units(p: Any, q: Any) -> None:
-    if is_sample(p) and is_sample(q):
-        check_same_units("q", units_of(q, 1), "p", units_of(p, 1))
-
-
-@np.errstate(all="ignore")
 def read_laws(p: Any, q: Any) -> tuple[Law, Law]:
-    check_units(p, q)
-    return read_law("p", p), read_law("q", q)
+    p, q = read_samples(p, q)
+    return as_law("p", p), as_law("q", q)
 
 
 def centred(p: Law, q: Law) -> tuple[Law, Law, float]:
