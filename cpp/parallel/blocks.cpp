@@ -7,7 +7,8 @@
 
 #ifdef _OPENMP
 #include <omp.h>
-#include <pthread.h>
+
+#include "parallel/fork.hpp"
 #endif
 
 namespace mmdkit::parallel {
@@ -21,7 +22,6 @@ void (*interrupt_check)() = nullptr;
 #ifdef _OPENMP
 int default_threads = 0;
 int quota_threads = 1;
-bool pool_lost = false;
 
 void for_blocks_threaded(Index count, int threads, const std::function<void(Index, int)>& body) {
   std::atomic<Index> next{0};
@@ -57,7 +57,7 @@ void poll_interrupt() {
 
 int thread_count() {
 #ifdef _OPENMP
-  if (pool_lost) return 1;
+  if (pool_lost()) return 1;
   const int asked = omp_get_max_threads();
   return asked == default_threads ? std::min(asked, quota_threads) : asked;
 #else
@@ -78,13 +78,7 @@ void initialise(void (*check_interrupt)(), [[maybe_unused]] int cpu_quota) {
 #ifdef _OPENMP
   default_threads = omp_get_num_procs();
   quota_threads = std::max(cpu_quota, 1);
-  // A forked child would wait for ever on the pool's threads, which it does not inherit. libgomp
-  // can end them first. LLVM's runtime cannot do so safely, so there the child works alone.
-#ifdef KMP_VERSION_MAJOR
-  pthread_atfork(nullptr, nullptr, [] { pool_lost = true; });
-#else
-  pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
-#endif
+  guard_against_forks();
 #endif
 }
 

@@ -1,6 +1,7 @@
 """Thread pools around the core's: BLAS's, and one for NumPy work."""
 
 import functools
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +17,7 @@ U = TypeVar("U")
 
 _lock = threading.Lock()
 _limiters: list[Any] = []
-_users = 0
+_users: list[int] = []  # the thread of each fit that is running
 
 
 @functools.cache
@@ -26,10 +27,22 @@ def _controller() -> Any:
 
 @functools.cache
 def _blas() -> Any:
+    """The BLAS libraries whose limit is process-wide."""
     # A BLAS built on OpenMP shares the core's pool, and limiting it would limit the core.
     blas = _controller().select(user_api="blas")
-    own = [info["filepath"] for info in blas.info() if info.get("threading_layer") != "openmp"]
+    own = [
+        info["filepath"]
+        for info in blas.info()
+        if info.get("threading_layer") != "openmp" and info["internal_api"] != "mkl"
+    ]
     return blas.select(filepath=own)
+
+
+@functools.cache
+def _mkl_setters() -> list[Callable[[int], int]]:
+    """Each sets the calling thread's own limit and returns the last, which is 0 if it had none."""
+    libraries = _controller().select(internal_api="mkl").lib_controllers
+    return [library.dynlib.MKL_Set_Num_Threads_Local for library in libraries]
 
 
 def _hand_over() -> None:
@@ -38,37 +51,62 @@ def _hand_over() -> None:
         pass
 
 
+def _lift_shared_limit() -> None:
+    _limiters.pop().restore_original_limits()
+    _hand_over()
+
+
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """A fit's matrix products are small. A second pool would only spin on the cores that the core
     needs, and make results depend on the thread count.
 
-    The limit is process-wide, so the first fit to start sets it and the last to end lifts it.
+    MKL has a limit for each thread. Any other's is process-wide, so the first fit to start sets
+    it and the last to end lifts it.
     """
-    global _users
+    thread = threading.get_ident()
     with _lock:
-        if _users == 0:
+        if not _users:
             _limiters.append(_blas().limit(limits=1))
             _hand_over()
-        _users += 1
+        _users.append(thread)
+    earlier = [(set_limit, set_limit(1)) for set_limit in _mkl_setters()]
     try:
         yield
     finally:
+        for set_limit, limit in reversed(earlier):
+            set_limit(limit)
         with _lock:
-            _users -= 1
-            if _users == 0:
-                _limiters.pop().restore_original_limits()
-                _hand_over()
+            _users.remove(thread)
+            if not _users:
+                _lift_shared_limit()
+
+
+def _forget_other_threads() -> None:
+    """In a forked child, the fits of other threads will never end."""
+    global _lock
+    _lock = threading.Lock()
+    _users[:] = [thread for thread in _users if thread == threading.get_ident()]
+    if _limiters and not _users:
+        _lift_shared_limit()
+
+
+os.register_at_fork(after_in_child=_forget_other_threads)
+
+
+def _work_alone() -> None:
+    # These limits belong to the thread that sets them, and end with it.
+    _controller().select(user_api="openmp").limit(limits=1)
+    for set_limit in _mkl_setters():
+        set_limit(1)
 
 
 def map_threads(function: Callable[[U], T], items: Sequence[U]) -> list[T]:
     """Apply a function to each item, on as many threads as the core may use."""
     threads = min(_core.runtime.thread_count(), len(items))
-    if threads == 1:
+    if threads <= 1:
         return list(map(function, items))
-    # OpenMP's limit belongs to the thread that sets it, and ends with it.
-    alone = functools.partial(_controller().select(user_api="openmp").limit, limits=1)
-    pool = ThreadPoolExecutor(threads, initializer=alone)
+    pool = ThreadPoolExecutor(threads, initializer=_work_alone)
     try:
         return list(pool.map(function, items))
     finally:

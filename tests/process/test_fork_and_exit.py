@@ -1,9 +1,10 @@
+import sys
 import threading
 
 import numpy as np
 import pytest
 from sklearn.cluster import KMeans
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import mmdkit as mk
 from tests.fresh_process import in_forked_child, run_python
@@ -39,6 +40,27 @@ def child():
     return mk.mmd2(x, x + 1) > 0 and mk.DeconvolutionMixture(2).fit(x, err=0.1)
 assert in_forked_child(child)
 """)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells a process that it was forked")
+@pytest.mark.skipif(not mk._core.runtime.openmp_version(), reason="no OpenMP")
+def test_a_child_that_imports_mmdkit_avoids_a_pool_that_its_parent_started():
+    pools = [pool["filepath"] for pool in threadpool_info() if pool["user_api"] == "openmp"]
+    run_python(
+        f"""
+import ctypes, numpy as np
+from tests.fresh_process import in_forked_child
+for path in {pools}:
+    nothing = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: None)
+    ctypes.CDLL(path).GOMP_parallel(nothing, None, 2, 0)
+def child():
+    import mmdkit as mk
+    x = np.random.default_rng(0).normal(size=(3000, 5))
+    return mk.mmd2(x, x + 1) > 0 and in_forked_child(lambda: mk.mmd2(x, x + 1) > 0)
+assert in_forked_child(child)
+""",
+        OMP_NUM_THREADS="2",
+    )
 
 
 def test_a_child_forked_during_another_thread_s_update_can_use_the_stream():

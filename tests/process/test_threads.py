@@ -1,5 +1,6 @@
 import os
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
@@ -9,7 +10,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import mmdkit as mk
 from mmdkit import _core, _runtime
-from tests.fresh_process import run_python
+from mmdkit._threads import one_blas_thread
+from tests.fresh_process import in_forked_child, run_python
 from tests.process.jobs import JOBS
 
 needs_openmp = pytest.mark.skipif(not _core.runtime.openmp_version(), reason="no OpenMP")
@@ -36,6 +38,32 @@ def test_calls_from_several_python_threads():
     for i, result in enumerate(found):
         np.testing.assert_array_equal(result, expected[i // 2])
     assert threadpool_info() == pools
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_overlapping_fits_each_limit_blas_and_leave_it_as_it_was():
+    def counts():
+        pools = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
+        return {pool["num_threads"] for pool in pools if pool.get("threading_layer") != "openmp"}
+
+    before, seen = counts(), []
+    started, first_ended = threading.Event(), threading.Event()
+
+    def second():
+        with one_blas_thread():
+            started.set()
+            first_ended.wait()
+            seen.append(counts())
+
+    with one_blas_thread():
+        (thread := threading.Thread(target=second)).start()
+        started.wait()
+        seen.append(counts())
+    restored_in_child = in_forked_child(lambda: counts() == before)
+    first_ended.set()
+    thread.join()
+    assert seen[0] == seen[1] <= {1}
+    assert counts() == before and restored_in_child
 
 
 @needs_openmp
