@@ -135,6 +135,31 @@ def test_wasserstein(p, q, expected):
     assert wasserstein1(p, q) == close(expected)
 
 
+NORMAL = stats.Normal()
+
+
+@pytest.mark.parametrize(
+    ("variable", "same"),
+    [
+        (stats.truncate(NORMAL, -1, 2), stats.truncnorm(-1, 2)),
+        (stats.exp(NORMAL), stats.lognorm(1)),
+        (stats.abs(NORMAL), stats.halfnorm()),
+        (NORMAL**2, stats.chi2(1)),
+        (2 * NORMAL + 1, norm(1, 2)),
+        (stats.order_statistic(stats.Uniform(a=0, b=1), r=2, n=5), stats.beta(2, 4)),
+        (stats.Mixture([stats.exp(NORMAL), stats.exp(NORMAL)]), stats.lognorm(1)),
+        *(
+            [(stats.Binomial(n=9, p=0.3), stats.binom(9, 0.3))]
+            if hasattr(stats, "Binomial")
+            else []
+        ),
+    ],
+)
+def test_scipy_s_random_variables_are_their_classic_laws(variable, same):
+    assert wasserstein1(variable, norm()) == close(wasserstein1(same, norm()))
+    assert total_variation(variable, same) == pytest.approx(0, abs=1e-6)
+
+
 def gamma_kl(a, b):
     return (a - b) * special.digamma(a) - special.gammaln(a) + special.gammaln(b)
 

@@ -54,7 +54,10 @@ def _from_frozen(name: str, law: Any) -> Law:
 def _from_random_variable(name: str, law: Any) -> Law:
     """From SciPy's newer classes, such as `Normal` and `Mixture`."""
     support = _support(name, law.support())
-    if hasattr(law, "pmf") and law.pmf(law.median()) > 0:
+    # A discrete variable's density is infinite at whole numbers and zero between them. Asking for
+    # the pmf would be plainer, but that of a transformed variable recurses without end.
+    median = float(law.median())
+    if median.is_integer() and np.isinf(law.pdf(median)) and law.pdf(median + 0.5) == 0:
         return lattice_law(name, 0.0, support, ppf=law.icdf, logpmf=law.logpmf)
     return continuous_law(
         name, 0.0, support, cdf=law.cdf, sf=law.ccdf, ppf=law.icdf, logpdf=law.logpdf
