@@ -74,6 +74,20 @@ def test_a_partly_labelled_covariance_must_be_in_order():
         read_error_bars(named(["b", "c"]), None, COVARIANCE)
 
 
+@pytest.mark.parametrize("d", [2, 3, 7])
+def test_covariances_are_judged_by_their_least_eigenvalue(d, rng):
+    roots = rng.normal(size=(20_000, d, d - 1)) * 10.0 ** rng.integers(-6, 6, (20_000, d, 1))
+    roots[::3, 0] = 0  # an exact column
+    singular = (roots @ roots.transpose(0, 2, 1)).astype(np.float32).astype(float)
+    singular[5, 0, 1] *= 1 + 1e-9
+    sample = read_table("X", np.zeros((20_000, d)))
+    found = read_error_bars(sample, None, singular).values
+    np.testing.assert_array_equal(found, (singular + singular.transpose(0, 2, 1)) / 2)
+    singular[[11, 19_999]] = np.eye(d) - 1.001 / d
+    with pytest.raises(ValueError, match="semi-definite at row 11 and in 1 later row;"):
+        read_error_bars(sample, None, singular)
+
+
 def test_units():
     read_error_bars(read_table("X", X * u.m), None, np.eye(2) * u.m**2)
     read_error_bars(read_table("X", X * u.ABmag), 0.1 * u.mag)

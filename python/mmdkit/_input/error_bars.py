@@ -8,10 +8,11 @@ import numpy as np
 from .._typing import Bools, Data, Floats, Ints
 from .alignment import align_columns, check_same_rows, check_same_units
 from .containers import Contents, unpack
-from .table import Table, finite_values, read_array, read_scalar_or_table, reject_rows
+from .table import Table, array_of, read_array, read_scalar_or_table, reject_rows
 
 # Slack for asymmetry and negative eigenvalues of a correlation matrix, wide enough for float32.
 _ROUNDING = 1e-6
+_CHECKED_VALUES = 2**15  # of covariances at a time, so that the temporaries stay in cache
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,7 @@ def _match_names(errors: Table, sample: Table) -> Table:
 
 def _order_covariance(contents: Contents, sample: Table) -> Floats:
     """Put a labelled (d, d) matrix in the order of the sample's columns, where labels tell."""
-    values, labels, names = finite_values("err_cov", contents), contents.columns, sample.columns
+    values, labels, names = array_of("err_cov", contents), contents.columns, sample.columns
     if labels is None or values.shape != (sample.d, sample.d):
         return values
     if contents.index is not None and len(set(contents.index) & set(labels)) == sample.d:
@@ -138,6 +139,35 @@ def _order_covariance(contents: Contents, sample: Table) -> Floats:
     return values
 
 
+def _indefinite(correlations: Floats) -> Bools:
+    """Which of these (d, d, rows) matrices have an eigenvalue below −d times the slack."""
+    d = len(correlations)
+    shifted = correlations.transpose(2, 0, 1) + d * _ROUNDING * np.eye(d)
+    try:
+        np.linalg.cholesky(shifted)
+    except np.linalg.LinAlgError:  # it does not say which
+        return np.asarray(np.linalg.eigvalsh(shifted)[:, 0] < 0)
+    return np.zeros(len(shifted), dtype=bool)
+
+
+def _faults(covariances: Floats) -> Bools:
+    """(4, rows): a negative variance; asymmetry; indefiniteness; asymmetry from rounding."""
+    values = covariances.transpose(1, 2, 0).copy()  # rows last, to make NumPy's inner loops long
+    variances = np.einsum("jji->ji", values)
+    # Judged as correlations, so that columns in very different units are all checked.
+    sds = np.sqrt(np.abs(variances))
+    bound, size = sds[:, None] * sds, np.abs(values)
+    asymmetry = np.abs(values - values.transpose(1, 0, 2))
+    indefinite = (size > (1 + _ROUNDING) * bound).any(axis=(0, 1))
+    if len(values) > 2 and not indefinite.all():
+        usable = (bound > 0) & ~indefinite
+        indefinite |= _indefinite(np.divide(values, bound, out=np.zeros_like(size), where=usable))
+    inexact = asymmetric = asymmetry.any(axis=(0, 1))
+    if inexact.any():
+        asymmetric = (asymmetry > _ROUNDING * np.maximum(bound, size)).any(axis=(0, 1))
+    return np.array([(variances < 0).any(axis=0), asymmetric, indefinite, inexact])
+
+
 def read_covariances(err_cov: Data, n: int, d: int) -> Floats:
     """Symmetric positive semi-definite matrices, as (n, d, d) or (1, d, d)."""
     values = read_array("err_cov", err_cov)
@@ -146,21 +176,13 @@ def read_covariances(err_cov: Data, n: int, d: int) -> Floats:
             f"err_cov has shape {values.shape}; it must be {(n, d, d)} or {(d, d)} for these data"
         )
     values = values.reshape(-1, d, d)
+    blocks = np.array_split(values, min(values.size // _CHECKED_VALUES, len(values)) or 1)
+    negative, asymmetric, indefinite, inexact = np.hstack([_faults(block) for block in blocks])
     cure = "each matrix must be symmetric and positive semi-definite"
-    variances = np.einsum("ijj->ij", values)
-    reject_rows("err_cov", (variances < 0).any(axis=1), "a negative variance", cure)
-    # Judged as correlations, so that columns in very different units are all checked.
-    sds = np.sqrt(variances)
-    bound = sds[:, :, None] * sds[:, None, :]
-    transposed = values.transpose(0, 2, 1)
-    asymmetric = np.abs(values - transposed) > _ROUNDING * np.maximum(bound, np.abs(values))
-    reject_rows("err_cov", asymmetric.any(axis=(1, 2)), "an asymmetric matrix", cure)
-    indefinite = (np.abs(values) > (1 + _ROUNDING) * bound).any(axis=(1, 2))
-    if d > 2:
-        correlations = values / np.where(bound > 0, bound, 1)
-        indefinite |= np.linalg.eigvalsh(correlations)[:, 0] < -_ROUNDING * d
+    reject_rows("err_cov", negative, "a negative variance", cure)
+    reject_rows("err_cov", asymmetric, "an asymmetric matrix", cure)
     reject_rows("err_cov", indefinite, "a matrix that is not positive semi-definite", cure)
-    return np.asarray((values + transposed) / 2)
+    return (values + values.transpose(0, 2, 1)) / 2 if inexact.any() else values
 
 
 def read_error_bars(

@@ -77,22 +77,20 @@ def _check_finite(name: str, values: Floats, first_row: int, gaps: bool = False)
     reject_rows(name, np.isinf(values), "an infinite value", "drop that row", first_row)
 
 
-def finite_values(name: str, contents: Contents) -> Floats:
-    """Finite float64 values in C order, of any shape."""
+def array_of(name: str, contents: Contents, *, check_finite: bool = True) -> Floats:
+    """`read_array`, for a container that is already unpacked."""
     values, _ = _convert(name, contents, 0)
-    _check_finite(name, values, 0)
-    return values
-
-
-def read_array(name: str, data: Data, first_row: int = 0, *, check_finite: bool = True) -> Floats:
-    """Finite float64 values in C order, of any shape."""
-    values, _ = _convert(name, unpack(name, data), first_row)
     if check_finite:
-        _check_finite(name, values, first_row)
+        _check_finite(name, values, 0)
     return values
 
 
-def _table(
+def read_array(name: str, data: Data, *, check_finite: bool = True) -> Floats:
+    """Finite float64 values in C order, of any shape."""
+    return array_of(name, unpack(name, data), check_finite=check_finite)
+
+
+def _labelled(
     name: str, contents: Contents, values: Floats, levels: tuple[Levels | None, ...], min_rows: int
 ) -> Table:
     if values.ndim not in (1, 2):
@@ -113,6 +111,15 @@ def _table(
     )
 
 
+def table_of(
+    name: str, contents: Contents, *, min_rows: int, gaps: bool, mixed: bool = False
+) -> Table:
+    """`read_table` or `read_mixed`, for a container that is already unpacked."""
+    values, levels = _convert(name, contents, 0, gaps=gaps, mixed=mixed)
+    _check_finite(name, values, 0, gaps)
+    return _labelled(name, contents, values, levels, min_rows)
+
+
 def read_table(
     name: str,
     data: Data,
@@ -131,22 +138,19 @@ def read_table(
     values, levels = _convert(name, contents, first_row, gaps=gaps)
     if check_finite:
         _check_finite(name, values, first_row, gaps)
-    return _table(name, contents, values, levels, min_rows)
+    return _labelled(name, contents, values, levels, min_rows)
 
 
 def read_mixed(name: str, data: Data, *, gaps: bool = False, min_rows: int = 1) -> Table:
     """As `read_table`, but a frame's categorical, boolean and text columns come as codes."""
-    contents = unpack(name, data)
-    values, levels = _convert(name, contents, 0, gaps=gaps, mixed=True)
-    _check_finite(name, values, 0, gaps)
-    return _table(name, contents, values, levels, min_rows)
+    return table_of(name, unpack(name, data), min_rows=min_rows, gaps=gaps, mixed=True)
 
 
 def read_scalar_or_table(name: str, data: Data) -> tuple[Table, bool]:
     """As `read_table`, but a scalar is read as one row. Also says whether it was one."""
     contents = unpack(name, data)
-    values = finite_values(name, contents)
-    return _table(name, contents, np.atleast_1d(values), (), 1), values.ndim == 0
+    values = array_of(name, contents)
+    return _labelled(name, contents, np.atleast_1d(values), (), 1), values.ndim == 0
 
 
 def read_vector(name: str, data: Data, *, min_rows: int = 1, gaps: bool = False) -> Table:
