@@ -13,6 +13,7 @@ from .containers import count_rows
 from .error_bars import ErrorBars, read_error_bars, read_sds
 from .labels import unit_names
 from .options import check_choice, check_count, check_number, draw_seed, make_rng
+from .ragged import read_ragged
 from .table import Table, read_array, read_labels, read_mixed, read_table, read_vector
 
 __all__ = [
@@ -36,6 +37,7 @@ __all__ = [
     "read_error_bars",
     "read_labels",
     "read_mixed",
+    "read_ragged",
     "read_sds",
     "read_table",
     "read_two_mixed",

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import optimize, special, stats
 
-from .._input import read_table
+from .._input import read_ragged, reject_rows
 from .._storage import Stored, public
-from .._typing import Data, Floats
+from .._typing import Data, Floats, Ints
 from ._laws import StudentT
 
 
@@ -32,33 +32,47 @@ class Replicates(Stored):
     noise: Any
 
 
-def _variance_curve(means: Floats, variances: Floats, dof: int) -> Floats:
+def _variance_curve(means: Floats, squares: Floats, dof: Ints) -> Floats:
     """One measurement's variance in each row: constant, or if the data insist, smooth in the mean.
 
-    A row's own variance, from two or three readings, is too noisy to serve as its error bar.
+    `squares` are the sums of squares about each row's mean, on `dof` degrees of freedom. A row's
+    own variance, from two or three readings, is too noisy to serve as its error bar.
     """
-    pooled = variances.mean()
-    ranks = stats.rankdata(means) / (len(means) + 1)
-    if len(means) < 20 or np.ptp(ranks) == 0:
+    pooled, repeated = squares.sum() / dof.sum(), dof > 0
+    scores = special.ndtri(stats.rankdata(means) / (len(means) + 1))
+    known = scores[repeated]
+    if len(known) < 20 or np.ptp(known) == 0:
         return np.full(len(means), pooled)
-    design = np.polynomial.hermite_e.hermevander(special.ndtri(ranks), 2)
-    relative = variances / pooled
+    # Rows read once take the curve's value, which is not extrapolated.
+    everywhere = np.polynomial.hermite_e.hermevander(scores.clip(known.min(), known.max()), 2)
+    design, dof = everywhere[repeated], dof[repeated]
+    relative = squares[repeated] / dof / pooled
 
     def deviance(coef: Floats) -> tuple[float, Floats]:  # gamma regression with a log link
         linear = design[:, : len(coef)] @ coef
         ratios = relative * np.exp(-linear)
-        return dof * float(np.sum(linear + ratios)), (dof * (1 - ratios)) @ design[:, : len(coef)]
+        return float(dof @ (linear + ratios)), (dof * (1 - ratios)) @ design[:, : len(coef)]
 
     fits = [optimize.minimize(deviance, np.zeros(size), jac=True) for size in (1, 2, 3)]
-    curves = [np.exp(design[:, : len(fit.x)] @ fit.x) for fit in fits]
+    curves = [np.exp(everywhere[:, : len(fit.x)] @ fit.x) for fit in fits]
     # Heavy tails make variances scatter more than chi-squares do.
-    dispersion = max(np.mean(dof * (relative / curves[-1] - 1) ** 2) / 2, 1)
-    criteria = [fit.fun / dispersion + len(fit.x) * np.log(len(means)) for fit in fits]
+    dispersion = max(np.mean(dof * (relative / curves[-1][repeated] - 1) ** 2) / 2, 1)
+    criteria = [fit.fun / dispersion + len(fit.x) * np.log(len(known)) for fit in fits]
     # They also make an extreme mean go with a large variance, so a U shape is no evidence.
     _, slope, bend = fits[-1].x
     if abs(slope) < 3 * bend:
         del criteria[-1]
     return np.asarray(pooled * curves[int(np.argmin(criteria))])
+
+
+def _contrasts(residuals: Floats, counts: Ints) -> Floats:
+    """Σ ±reading / √terms over each row's readings, with as many plus signs as minus signs.
+
+    With an odd count the last reading is left out, and the tails come out a little heavy.
+    """
+    place, half = np.cumsum(~np.isnan(residuals), axis=1), counts[:, None] // 2
+    signs = np.select([place <= half, place <= 2 * half], [1, -1])
+    return np.asarray(np.nansum(signs * residuals, axis=1) / np.sqrt(2 * half[:, 0]))
 
 
 def _law(contrasts: Floats) -> Any:
@@ -81,8 +95,9 @@ def from_replicates(measurements: Data) -> Replicates:
 
     Parameters
     ----------
-    measurements : (n, r) array-like or data frame
-        One row for each true value, and r ≥ 2 readings of it.
+    measurements : (n, r) array-like or data frame, or n sequences of any lengths
+        One row of readings for each true value. NaN, masked and null cells are readings that were
+        not taken. Each row needs one reading, and at least three rows need two or more.
 
     Returns
     -------
@@ -96,20 +111,29 @@ def from_replicates(measurements: Data) -> Replicates:
     >>> found.noise, round(found.err.mean())
     ('gaussian', 4)
     >>> fit = mk.DeconvolutionMixture(noise=found.noise).fit(found.mean[:, None], err=found.err)
+
+    Fewer readings give a longer error bar:
+
+    >>> mk.noise.from_replicates([[1, 3], [4, 6], [7, 9], [5]]).err.round(2)
+    array([1.  , 1.  , 1.  , 1.41])
     """
-    values = read_table("measurements", measurements, min_rows=3).values
-    n, r = values.shape
-    if r < 2:
-        raise ValueError("measurements has one column; it needs two or more readings in each row")
-    means, variances = values.mean(axis=1), values.var(axis=1, ddof=1)
-    if not variances.any():
-        return Replicates(means, np.zeros(n), "gaussian")
-    single = _variance_curve(means, variances, r - 1)
-    half = r // 2  # with odd r the last reading is left out, and the tails come out a little heavy
-    contrasts = (values[:, :half] - values[:, half : 2 * half]).sum(axis=1) / np.sqrt(
-        2 * half * single
-    )
+    values = read_ragged("measurements", measurements, min_rows=3)
+    counts = np.count_nonzero(~np.isnan(values), axis=1)
+    reject_rows("measurements", counts == 0, "no reading", "drop that row")
+    repeated = counts > 1
+    if repeated.sum() < 3:
+        raise ValueError(
+            f"measurements has two or more readings in {repeated.sum()} row(s); it needs them in "
+            "at least three"
+        )
+    means = np.nanmean(values, axis=1)
+    residuals = values - means[:, None]
+    squares = np.nansum(residuals**2, axis=1)
+    if not squares.any():
+        return Replicates(means, np.zeros(len(means)), "gaussian")
+    single = _variance_curve(means, squares, counts - 1)
+    contrasts = _contrasts(residuals[repeated], counts[repeated]) / np.sqrt(single[repeated])
     spread = np.sqrt(np.mean(contrasts**2))
     return Replicates(
-        means, np.sqrt(single / r), _law(contrasts / spread) if spread else "gaussian"
+        means, np.sqrt(single / counts), _law(contrasts / spread) if spread else "gaussian"
     )
