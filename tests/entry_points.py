@@ -30,6 +30,7 @@ class Entry:
     min_rows: int = 1
     fitted: bool = False  # its columns must match those of earlier data, named by COLUMNS
     moves: bool = False  # its numbers move with an offset in the data
+    gaps: tuple[str, ...] = ()  # the arguments in which a missing cell is data, and no error
 
     def __call__(self, **arguments):
         with warnings.catch_warnings():
@@ -180,7 +181,10 @@ ENTRIES = {
         _reading(mk.noise.Empirical, "draws"), {"draws": "sample"}, d=1, min_rows=2, moves=True
     ),
     "noise.from_replicates": Entry(
-        _reading(mk.noise.from_replicates, "err"), {"measurements": "sample"}, min_rows=3
+        _reading(mk.noise.from_replicates, "err"),
+        {"measurements": "sample"},
+        min_rows=3,
+        gaps=("measurements",),
     ),
     **{
         f"{name}.fit": Entry(_fit(name), roles | WEIGHTED, min_rows=2)

@@ -1,14 +1,20 @@
 """What every public entry point promises about its input."""
 
+import contextlib
 import functools
 import inspect
 import re
 
 import astropy.units as u
+import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
+import xarray as xr
+from astropy.io import fits
 from astropy.table import Column, MaskedColumn, Table
 from astropy.utils.masked import Masked
 
@@ -50,6 +56,23 @@ def astropy(values):
     return column(values) if values.ndim == 1 else Table(values, names=COLUMNS[: values.shape[1]])
 
 
+def arrow(values, convert=lambda column: column):
+    """NaN becomes null."""
+    columns = [convert(pa.array(c, from_pandas=True)) for c in np.atleast_2d(values.T)]
+    return columns[0] if values.ndim == 1 else pa.table(columns, COLUMNS[: values.shape[1]])
+
+
+def xarray(values):
+    coords = {"column": COLUMNS[: values.shape[1]]} if values.ndim == 2 else {}
+    return xr.DataArray(values, {"row": range(len(values))} | coords, ["row", *coords])
+
+
+def fits_table(values):
+    """A single column of a FITS table is a plain array."""
+    whole = values.astype(np.int32)
+    return astropy(whole) if values.ndim == 1 else fits.table_to_hdu(astropy(whole)).data
+
+
 def read_only(values):
     values = values.copy()
     values.flags.writeable = False
@@ -80,6 +103,10 @@ CONTAINERS = {
     "pandas nullable": lambda values: frame(values).astype("Int64"),
     "polars": polars,
     "astropy": astropy,
+    "FITS": fits_table,
+    "Arrow": arrow,
+    "xarray": xarray,
+    "Dask frame": lambda values: dd.from_pandas(frame(values), npartitions=2),
 }
 
 
@@ -94,6 +121,29 @@ def test_every_container_gives_the_float64_result(name, tmp_path):
         np.testing.assert_array_equal(entry(**arguments), clean_result(name), err_msg=kind)
     for argument, values in entry.data().items():
         np.testing.assert_array_equal(data[argument], values, err_msg=f"{argument} was modified")
+
+
+@entries()
+def test_a_dask_array_gives_the_result_in_memory(name):
+    entry = ENTRIES[name]
+    data = entry.data()
+    lazy = {k: da.from_array(v, chunks=N // 2) for k, v in data.items()}
+    first = next(iter(data))
+    for arguments in (lazy, {k: frame(v) for k, v in data.items()} | {first: lazy[first]}):
+        np.testing.assert_allclose(entry(**arguments), clean_result(name), rtol=1e-9)
+
+
+@entries()
+def test_a_query_is_run_unless_its_rows_must_match_another_argument_s(name):
+    entry = ENTRIES[name]
+    data = entry.data()
+    first = next(iter(data))
+    data[first] = polars(data[first]).lazy()
+    if set(entry.roles.values()) <= {"sample", "other"}:
+        np.testing.assert_array_equal(entry(**data), clean_result(name))
+    else:
+        with pytest.raises(ValueError, match=f"^{first} is a lazy frame"):
+            entry(**data)
 
 
 @having("other", "label")
@@ -135,6 +185,11 @@ FAULTS = {
     "astropy masked column": (lambda v: astropy(np.ma.array(v, mask=holes(v))), "masked"),
     "pandas NA": (lambda v: frame(with_value(v, np.nan)).astype("Int64"), "NaN"),
     "polars null": (lambda v: polars(with_value(v, np.nan)).fill_nan(None), "NaN"),
+    "Arrow dictionary null": (
+        lambda v: arrow(with_value(v, np.nan), pa.Array.dictionary_encode),
+        "NaN",
+    ),
+    "FITS null": (lambda v: fits_table(np.ma.array(v, mask=holes(v))), "masked"),
 }
 
 
@@ -145,6 +200,11 @@ def test_bad_values_are_refused_with_their_argument_and_row(name):
     for argument, role in entry.roles.items():
         for kind, (spoil, cause) in FAULTS.items():
             if role == "label" and cause == "text":  # classes may have names
+                continue
+            if argument in entry.gaps and cause in ("NaN", "missing", "masked"):
+                expected = entry(**data | {argument: with_value(data[argument], np.nan)})
+                found = entry(**data | {argument: spoil(data[argument])})
+                np.testing.assert_array_equal(found, expected, err_msg=kind)
                 continue
             with pytest.raises(ValueError, match=rf"^{argument}\b.*{cause}.* row {ROW}\b"):
                 entry(**data | {argument: spoil(data[argument])})
@@ -180,6 +240,10 @@ def test_columns_in_another_order_are_aligned_or_refused(name):
         except ValueError as error:
             assert re.match(rf"{argument} has .*order", str(error))
         else:
+            np.testing.assert_array_equal(found, clean_result(name), err_msg=argument)
+        swapped = xarray(data[argument].to_numpy()).sel(column=COLUMNS[::-1])
+        with contextlib.suppress(ValueError):  # refused, as above
+            found = entry(**data | {argument: swapped})
             np.testing.assert_array_equal(found, clean_result(name), err_msg=argument)
         with pytest.raises(ValueError, match=rf"^{argument} has columns"):
             entry(**data | {argument: data[argument].rename(columns={"a": "z"})})
