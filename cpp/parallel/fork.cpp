@@ -19,6 +19,12 @@ namespace {
 
 bool lost = false;
 
+// MKL and scikit-learn may share the runtime, and would wait on the same missing threads.
+void abandon_pool() {
+  lost = true;
+  omp_set_num_threads(1);
+}
+
 // The path of the shared library that holds `function`.
 template <class Function>
 const char* library_of(Function* function) {
@@ -66,11 +72,11 @@ bool runtime_loaded_before_core() {
 void guard_against_forks() {
 #ifdef __linux__
   // No handler of ours saw that fork, and the parent may have started a pool in the same runtime.
-  lost = forked_without_exec() && runtime_loaded_before_core();
+  if (forked_without_exec() && runtime_loaded_before_core()) abandon_pool();
 #endif
   // libgomp can end its threads before a fork. LLVM's runtime cannot do so safely.
   if (runtime_is_llvm()) {
-    pthread_atfork(nullptr, nullptr, [] { lost = true; });
+    pthread_atfork(nullptr, nullptr, abandon_pool);
   } else if (!lost) {
     pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
   }

@@ -28,6 +28,16 @@ def test_a_child_forked_after_us_and_scikit_learn_works(name):
         np.testing.assert_array_equal(call(), expected)
 
 
+def test_a_child_forked_after_us_can_use_blas():
+    run_python("""
+import numpy as np, mmdkit as mk
+from tests.fresh_process import in_forked_child
+x = np.random.default_rng(0).normal(size=(1000, 300))
+mk.mmd2(x, x + 1)
+assert in_forked_child(lambda: (x @ x.T).any())
+""")
+
+
 def test_a_child_can_import_mmdkit_after_its_parent_ran_scikit_learn():
     run_python("""
 import numpy as np
