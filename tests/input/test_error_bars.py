@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mmdkit._input import read_error_bars, read_table
+from mmdkit._input import indicators, read_error_bars, read_mixed, read_table, with_response
 
 X = np.arange(6.0).reshape(3, 2)
 COVARIANCE = pd.DataFrame([[1.0, 0.5], [0.5, 4.0]], index=["a", "b"], columns=["a", "b"])
@@ -95,3 +95,41 @@ def test_units():
         read_error_bars(read_table("X", X * u.m), None, np.eye(2) * u.m)
     with pytest.raises(ValueError, match="err is in units of 'cm'"):
         read_error_bars(read_table("X", X * u.m), 1 * u.cm)
+
+
+MIXED = pd.DataFrame({"site": ["a", "b", "c"], "u": X[:, 0], "ill": [True] * 3, "v": X[:, 1]})
+DESIGN = indicators(read_mixed("X", MIXED), drop_first=True)  # site[b], site[c], u, ill, v
+
+
+@pytest.mark.parametrize(
+    ("err", "u_and_v"),
+    [
+        (2, [[2, 2]]),
+        ([1, 2, 3], [[1, 1], [2, 2], [3, 3]]),
+        (X, X),
+        ([[0, 1, 0, 2]], [[1, 2]]),
+        (MIXED[["v", "u"]], X),
+        (MIXED.assign(site=0, ill=0).iloc[:, ::-1], X),
+    ],
+)
+def test_error_bars_never_land_on_indicators(err, u_and_v):
+    sds = read_error_bars(DESIGN, err).sds
+    np.testing.assert_array_equal(sds[:, [2, 4]], u_and_v)
+    assert not sds[:, [0, 1, 3]].any()
+
+
+def test_covariances_never_land_on_indicators():
+    both = with_response(DESIGN, read_table("y", [1, 2, 3]))
+    numeric, given, expected = np.eye(3) + 0.5, np.zeros((5, 5)), np.zeros((6, 6))
+    given[np.ix_([1, 3, 4], [1, 3, 4])] = expected[np.ix_([2, 4, 5], [2, 4, 5])] = numeric
+    for err_cov in (numeric, given):
+        np.testing.assert_array_equal(read_error_bars(both, None, err_cov).values[0], expected)
+    with pytest.raises(ValueError, match="err_cov has an error for the categorical column 'site'"):
+        read_error_bars(both, None, np.eye(5))
+    with pytest.raises(ValueError, match="err has an error for the categorical column 'ill'"):
+        read_error_bars(DESIGN, [[0, 1, 1, 1]])
+
+
+def test_the_error_bars_of_one_named_column_do_not_spread_to_the_others():
+    with pytest.raises(ValueError, match="err has only the column 'a'"):
+        read_error_bars(named(["a", "b"]), pd.DataFrame({"a": [1, 2, 3]}))

@@ -7,12 +7,20 @@ from .alignment import (
     read_two_mixed,
     read_two_samples,
 )
-from .categories import common_levels, indicator_names, indicator_sources, indicators, recode
+from .categories import (
+    common_levels,
+    indicator_names,
+    indicator_sources,
+    indicators,
+    recode,
+    with_response,
+)
 from .cells import Levels, reject_rows
 from .containers import count_rows
 from .error_bars import ErrorBars, read_error_bars, read_sds
 from .labels import unit_names
 from .options import check_choice, check_count, check_number, draw_seed, make_rng
+from .pipelines import check_not_rescaled
 from .ragged import read_ragged
 from .table import Table, read_array, read_labels, read_mixed, read_table, read_vector
 
@@ -23,6 +31,7 @@ __all__ = [
     "align_columns",
     "check_choice",
     "check_count",
+    "check_not_rescaled",
     "check_number",
     "check_same_rows",
     "check_same_units",
@@ -46,4 +55,5 @@ __all__ = [
     "recode",
     "reject_rows",
     "unit_names",
+    "with_response",
 ]

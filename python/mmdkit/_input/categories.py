@@ -130,4 +130,34 @@ def indicators(table: Table, *, drop_first: bool) -> Table:
         columns=indicator_names(columns, table.levels, drop_first=drop_first),
         units=table.units and tuple(table.units[j] for j in sources),
         levels=(),
+        coded=table,
+    )
+
+
+def numeric_part(table: Table) -> tuple[Table, Ints, Ints]:
+    """The columns that were numeric before `indicators`, and their places before and after it."""
+    given = table.given
+    before = np.flatnonzero([levels is None for levels in given.levels])
+    drop_first = len(indicator_sources(given.levels, drop_first=True)) == table.d
+    after = np.searchsorted(indicator_sources(given.levels, drop_first=drop_first), before)
+    numeric = replace(
+        given,
+        values=given.values[:, before],
+        columns=given.columns and tuple(given.columns[j] for j in before),
+        units=given.units and tuple(given.units[j] for j in before),
+        levels=(),
+    )
+    return numeric, before, after
+
+
+def with_response(X: Table, y: Table) -> Table:
+    """The labels of the columns [X, y], to read their error covariances by. It has no values."""
+    return Table(
+        "[X, y]",
+        np.broadcast_to(np.nan, (X.n, X.d + 1)),
+        columns=X.columns and (*X.columns, None),
+        index=y.index if X.index is None else X.index,
+        units=(X.units or y.units) and (X.units or (None,) * X.d) + (y.units or (None,)),
+        levels=(*X.levels, None),
+        coded=X.coded and with_response(X.coded, y),
     )

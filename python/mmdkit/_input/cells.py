@@ -52,7 +52,7 @@ def _is_missing(value: object) -> bool:
 
 
 def _where(test: Callable[[Any], bool], array: NDArray[Any]) -> Bools:
-    return np.asarray(np.frompyfunc(test, 1, 1)(array), dtype=bool)
+    return np.fromiter(map(test, array.flat), bool, array.size).reshape(array.shape)
 
 
 def _array_and_mask(name: str, data: Data, first_row: int) -> tuple[NDArray[Any], Bools | None]:

@@ -6,14 +6,14 @@ Data frames go through narwhals. This is the only module that knows one library 
 import math
 import sys
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse
 
-from .._typing import Data
+from .._typing import Data, Ints
 
 MAX_VALUES = 2**32  # 32 GiB as float64
 # An object with one of these carries labels, or has yet to be computed.
@@ -36,6 +36,20 @@ class Contents:
     columns: tuple[Hashable, ...] | None = None
     index: Any = None  # a pandas index
     ordered: bool = True  # False if another reading might give the rows in another order
+
+    def __len__(self) -> int:
+        return count_rows(self.parts[0].cells) if self.parts else 0
+
+    def take(self, rows: slice | Ints) -> "Contents":
+        """Some rows, with all their labels. Every reader accepts the result as data."""
+        parts = [replace(part, cells=_take(part.cells, rows)) for part in self.parts]
+        return replace(self, parts=parts, index=None if self.index is None else self.index[rows])
+
+
+def _take(cells: Data, rows: slice | Ints) -> Data:
+    if not isinstance(cells, list | tuple):
+        return np.asanyarray(cells)[rows]
+    return cells[rows] if isinstance(rows, slice) else [cells[i] for i in rows]
 
 
 def _is_a(data: Data, module: str, *kinds: str) -> bool:
@@ -181,6 +195,8 @@ def _from_xarray(name: str, data: Data) -> Contents:
 
 def unpack(name: str, data: Data) -> Contents:
     """What `data` holds. A lazy container is computed here, and an unknown one is refused."""
+    if isinstance(data, Contents):
+        return data
     if data is None:
         raise ValueError(f"{name} is None; it must hold numbers")
     if scipy.sparse.issparse(data):
@@ -193,7 +209,7 @@ def unpack(name: str, data: Data) -> Contents:
         check_size(name, data.size)
         return unpack(name, data.compute())
     plain = isinstance(data, np.ndarray | list | tuple)
-    if not plain and (frame := _from_frame(name, data)):
+    if not plain and (frame := _from_frame(name, data)) is not None:
         return frame
     if fields := getattr(getattr(data, "dtype", None), "names", None):
         return _from_records(name, data, tuple(fields))

@@ -1,14 +1,15 @@
 """Reads standard deviations and error covariances."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from .._typing import Bools, Data, Floats, Ints
 from .alignment import align_columns, check_same_rows, check_same_units
+from .categories import numeric_part
 from .containers import Contents, unpack
-from .table import Table, array_of, read_array, read_scalar_or_table, reject_rows
+from .table import Table, array_of, read_scalar_or_table, reject_rows
 
 # Slack for asymmetry and negative eigenvalues of a correlation matrix, wide enough for float32.
 _ROUNDING = 1e-6
@@ -57,9 +58,33 @@ class ErrorBars:
 def read_sds(name: str, err: Data, sample: Table) -> Floats:
     """Standard deviations for `sample`, as (n, d) or (1, d).
 
-    Columns that carry the sample's names are matched by name, and others by position.
+    Columns that carry the sample's names are matched by name, and others by position. Indicators
+    are exact: `err` is for the numeric columns, or for all that the user gave, with zeros.
     """
     table, scalar = read_scalar_or_table(name, err)
+    if sample.coded is None:
+        return _sds(table, scalar, sample)
+    numeric, before, after = numeric_part(sample)
+    if table.d == sample.coded.d > 1 or numeric.d == 0:
+        sds = _sds(table, scalar, sample.coded)
+        _check_exact(name, sds, sample.coded)
+        sds = sds[:, before]
+    else:
+        sds = _sds(table, scalar, replace(numeric, name=f"the numeric part of {sample.name}"))
+    spread = np.zeros((len(sds), sample.d))
+    spread[:, after] = sds
+    return spread
+
+
+def _check_exact(name: str, spreads: Floats, coded: Table) -> None:
+    for j, levels in enumerate(coded.levels):
+        if levels:
+            what = f"an error for the categorical column {(coded.columns or range(coded.d))[j]!r}"
+            reject_rows(name, spreads[:, j] > 0, what, "such columns are exact, so make it 0")
+
+
+def _sds(table: Table, scalar: bool, sample: Table) -> Floats:
+    name = table.name
     if table.d not in (1, sample.d):
         raise ValueError(
             f"{name} has shape {table.values.shape} but {sample.name} has {sample.d} column(s); "
@@ -75,6 +100,11 @@ def read_sds(name: str, err: Data, sample: Table) -> Floats:
     reject_rows(name, table.values < 0, "a negative value", "error bars are standard deviations")
     if table.d == sample.d:
         table = _match_names(table, sample)
+    elif table.columns and table.columns[0] in (sample.columns or ()) and table.columns != (0,):
+        raise ValueError(
+            f"{name} has only the column {table.columns[0]!r}, of {list(sample.columns or ())}; "
+            "add the others, with zeros if they are exact"
+        )
     units = table.units and table.units * (sample.d // table.d)
     check_same_units(name, _of_differences(units), sample.name, _of_differences(sample.units))
     return np.broadcast_to(table.values, (table.n, sample.d))
@@ -120,9 +150,9 @@ def _match_names(errors: Table, sample: Table) -> Table:
     return errors
 
 
-def _order_covariance(contents: Contents, sample: Table) -> Floats:
+def _order_covariance(values: Floats, contents: Contents, sample: Table) -> Floats:
     """Put a labelled (d, d) matrix in the order of the sample's columns, where labels tell."""
-    values, labels, names = array_of("err_cov", contents), contents.columns, sample.columns
+    labels, names = contents.columns, sample.columns
     if labels is None or values.shape != (sample.d, sample.d):
         return values
     if contents.index is not None and len(set(contents.index) & set(labels)) == sample.d:
@@ -168,13 +198,20 @@ def _faults(covariances: Floats) -> Bools:
     return np.array([(variances < 0).any(axis=0), asymmetric, indefinite, inexact])
 
 
-def read_covariances(err_cov: Data, n: int, d: int) -> Floats:
+def _covariances(values: Floats, contents: Contents, sample: Table) -> Floats:
     """Symmetric positive semi-definite matrices, as (n, d, d) or (1, d, d)."""
-    values = read_array("err_cov", err_cov)
+    n, d = sample.n, sample.d
+    if not contents.by_column and not isinstance(unit := contents.parts[0].unit, str | None):
+        units = _of_differences(sample.units)
+        squares = units and [None if isinstance(u, str | None) else u**2 for u in units]
+        check_same_units("err_cov", [unit] * d, f"the square of {sample.name}", squares)
+    values = _order_covariance(values, contents, sample)
     if values.shape not in ((n, d, d), (1, d, d), (d, d)):
         raise ValueError(
             f"err_cov has shape {values.shape}; it must be {(n, d, d)} or {(d, d)} for these data"
         )
+    if values.ndim == 3 and len(values) > 1:
+        check_same_rows(sample, Table("err_cov", values[:, 0], index=contents.index))
     values = values.reshape(-1, d, d)
     blocks = np.array_split(values, min(values.size // _CHECKED_VALUES, len(values)) or 1)
     negative, asymmetric, indefinite, inexact = np.hstack([_faults(block) for block in blocks])
@@ -196,8 +233,16 @@ def read_error_bars(
     if err_cov is None:
         return None
     contents = unpack("err_cov", err_cov)
-    if not contents.by_column and not isinstance(unit := contents.parts[0].unit, str | None):
-        units = _of_differences(sample.units)
-        squares = units and [None if u is None else u**2 for u in units]
-        check_same_units("err_cov", [unit] * sample.d, f"the square of {sample.name}", squares)
-    return ErrorBars(read_covariances(_order_covariance(contents, sample), sample.n, sample.d))
+    values = array_of("err_cov", contents)
+    if sample.coded is None:
+        return ErrorBars(_covariances(values, contents, sample))
+    numeric, before, after = numeric_part(sample)
+    if values.shape[-1:] == (numeric.d,):
+        values = _covariances(values, contents, numeric)
+    else:
+        values = _covariances(values, contents, sample.coded)
+        _check_exact("err_cov", np.einsum("ijj->ij", values), sample.coded)
+        values = values[:, before[:, None], before]
+    spread = np.zeros((len(values), sample.d, sample.d))
+    spread[:, after[:, None], after] = values
+    return ErrorBars(spread)

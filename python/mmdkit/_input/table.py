@@ -29,6 +29,7 @@ class Table:
     # For each column, None if it is numeric, or else the levels whose positions `values` holds.
     levels: tuple[Levels | None, ...] = ()
     ordered: bool = True  # False if it came from a query whose rows have no fixed order
+    coded: "Table | None" = None  # the table that this one's indicator columns were made from
 
     def __post_init__(self) -> None:
         if not any(self.levels):
@@ -41,6 +42,11 @@ class Table:
     @property
     def d(self) -> int:
         return int(self.values.shape[1])
+
+    @property
+    def given(self) -> "Table":
+        """With the columns that the user gave, before any became indicators."""
+        return self.coded or self
 
 
 def _stack(name: str, columns: list[NDArray[Any]]) -> Floats:
