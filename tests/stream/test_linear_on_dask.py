@@ -41,3 +41,10 @@ def test_errors_name_the_row_in_the_whole_array():
         mk.linear_mmd_test(X, da.from_array(y, chunks=(5000, 2)))
     with pytest.raises(ValueError, match="y has 1 columns but x has 2"):
         mk.linear_mmd_test(X, da.from_array(Y[:, 0]))
+
+
+@pytest.mark.parametrize(("n", "chunk"), [(514, 20), (1000, 200), (9000, 250)])
+def test_small_chunks_equal_the_arrays(n, chunk):
+    x, y = (da.from_array(rows[:n], chunks=(chunk, 2)) for rows in (X, Y))
+    found = mk.linear_mmd_test(x, y, random_state=0)
+    assert_same(found, mk.linear_mmd_test(X[:n], Y[:n], random_state=0))

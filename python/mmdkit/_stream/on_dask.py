@@ -14,6 +14,9 @@ from .moments import Moments, Summer, add_moments
 
 # Dask's shuffle holds its index on the client, so one graph takes at most this many rows.
 _ROUND_ROWS = 2**23
+# Dask's shuffle numbers the rows of a new chunk in a type that only fits the old chunks' lengths.
+# So the longest chunk given to it has at least this many rows, and none asked of it is longer.
+_FEWEST_CHUNK_ROWS = 4096
 
 
 def _moments(x: Data, y: Data, kernels: Sequence[Kernel], block_size: int) -> Moments:
@@ -39,6 +42,8 @@ class ShuffledDaskArrays:
             else:
                 values, schema = conform(read_table(name, data, min_rows=min_rows), schema, "x")
                 rows = dask.array.from_array(values, chunks=("auto", -1))
+            if max(rows.chunks[0]) < _FEWEST_CHUNK_ROWS:
+                rows = rows.rechunk({0: _FEWEST_CHUNK_ROWS})
             self._arrays.append(rows)
             self.schema = schema
         self.n = min(map(len, self._arrays))
@@ -64,7 +69,7 @@ class ShuffledDaskArrays:
         from dask.delayed import delayed
 
         chunk = min(*(max(rows.chunks[0]) for rows in self._arrays), _ROUND_ROWS)
-        step = max(chunk, 4096) // block_size * block_size
+        step = max(chunk, _FEWEST_CHUNK_ROWS) // block_size * block_size
         round_rows = _ROUND_ROWS // step * step
         options = delayed(tuple(kernels), traverse=False), block_size
         rounds: list[Moments] = []
