@@ -187,3 +187,11 @@ def test_bad_rows_are_named_even_if_they_have_no_partner(small_slabs):
 def test_bad_arguments(x, options, message):
     with pytest.raises(ValueError, match=message):
         mk.linear_mmd_test(x, Y, **options)
+
+
+def test_sparse_columns_do_not_attract_the_weights(rng):
+    for _ in range(5):
+        x, y = np.dstack([rng.normal(size=(2, 20_000)), rng.random((2, 20_000, 12)) < 0.01])
+        y[:, 0] += 0.4
+        result = mk.linear_mmd_test(x, y, "columns", random_state=rng)
+        assert result.weights.argmax() == 0 and result.weights.sum() == pytest.approx(1)

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,7 @@ from .chunked import chunks_of, is_chunked, slabs_of
 from .dependence import find_dependence, start_tracker, track
 from .moments import Moments, Summer, add_moments, check_block_size
 from .on_dask import ShuffledDaskArrays
-from .selection import SELECTIONS, nearest_to_median, weigh
+from .selection import SELECTIONS, nearest_to_median, standardise, weigh
 from .shuffled import ShuffledArrays, ShuffledPair
 from .significance import Estimate, estimate, fewest_blocks
 
@@ -46,7 +46,8 @@ class LinearMMDResult(Stored):
     kernel : Kernel
         The kernel tested: one candidate, or a `Sum` of those with weight.
     weights : (K,) array
-        The weight of each candidate. They are non-negative and sum to one.
+        The weight of each candidate. They are non-negative and sum to one. With ``"columns"``
+        they weigh kernels scaled to one null variance, so that columns can be compared.
     labels : tuple of str
         A name for each candidate: its columns if it has some, or else its family and bandwidth.
     kernels : tuple of Kernel
@@ -66,6 +67,11 @@ class LinearMMDResult(Stored):
     kernels: tuple[Kernel, ...] = field(repr=False)
     n_rows: int
     reason: str | None
+
+
+class _Choice(NamedTuple):
+    coefficients: Floats  # of the candidates, in the kernel tested
+    weights: Floats  # as reported
 
 
 @dataclass(frozen=True)
@@ -96,12 +102,16 @@ class _Design:
 
     def choose(
         self, kernels: Sequence[Kernel], pilot: Sequence[Floats], moments: Callable[[], Moments]
-    ) -> Floats:
+    ) -> _Choice:
         if len(kernels) == 1:
-            return np.ones(1)
+            return _Choice(np.ones(1), np.ones(1))
         if self.selection == "median":
-            return nearest_to_median(kernels, *pilot)
-        return weigh(self.selection, moments(), self.block_size)
+            return _Choice(*[nearest_to_median(kernels, *pilot)] * 2)
+        selected = moments()
+        weights = weigh(self.selection, selected, self.block_size)
+        if self.kernels == "columns":
+            return _Choice(weights, standardise(weights, selected, self.block_size))
+        return _Choice(weights, weights)
 
 
 def linear_mmd_test(
@@ -117,7 +127,8 @@ def linear_mmd_test(
 
     Half of the rows choose the kernel, and the other half are tested. With a single kernel there
     is nothing to choose, and all are tested. Rows of the longer sample that have no partner are
-    not used. Up to some 20,000 rows, `mmd_test` is affordable and has far more power.
+    not used. `mmd_test` takes linear time too on large samples, and has far more power; this
+    test is for when rows are plentiful and time is short, or they can be read only once.
 
     Parameters
     ----------
@@ -128,7 +139,7 @@ def linear_mmd_test(
     kernels : Kernel, list of Kernel or "columns", optional
         The candidates. The default is a ladder of Gaussian bandwidths that spans the data's
         distances. ``"columns"`` gives each column a Gaussian kernel of its own, so that the
-        weights show which columns differ.
+        weights show where the test looked. `column_tests` tests each column.
     selection : {"opt", "ratio", "l2", "max_mmd", "median"}
         ``"opt"`` takes the non-negative combination with the most power, and ``"ratio"`` the
         single kernel with the most. The rest are baselines: weights in proportion to MMD², the
@@ -176,10 +187,10 @@ def _test_shuffled(pair: ShuffledPair, design: _Design) -> LinearMMDResult:
     size, split = design.block_size, design.selection_rows(pair.n)
     pilot = pair.head(min(split or pair.n, PILOT_ROWS))
     kernels = design.candidates(*pilot, pair.schema, split)
-    weights = design.choose(kernels, pilot, lambda: pair.moments(kernels, size, 0, split))
-    tested = pair.moments([_combine(kernels, weights)], size, split, pair.n)
+    choice = design.choose(kernels, pilot, lambda: pair.moments(kernels, size, 0, split))
+    tested = pair.moments([_combine(kernels, choice.coefficients)], size, split, pair.n)
     found = estimate(tested, size)
-    return _report(found, kernels, weights, pair.schema, tested["blocks"] * size, None)
+    return _report(found, kernels, choice, pair.schema, tested["blocks"] * size, None)
 
 
 def _test_slabs(slabs: Iterator[tuple[Floats, Floats, Schema]], design: _Design) -> LinearMMDResult:
@@ -206,10 +217,10 @@ def _test_slabs(slabs: Iterator[tuple[Floats, Floats, Schema]], design: _Design)
             tracker = track(tracker, moments["blocks"] * size, sums)
     selected, tested = halves
 
-    weights = design.choose(kernels, pilot, lambda: selected)
-    found = estimate(tested, size, weights)
+    choice = design.choose(kernels, pilot, lambda: selected)
+    found = estimate(tested, size, choice.coefficients)
     reason = find_dependence(tracker, tested, found.pvalue, schema["columns"])
-    return _report(found, kernels, weights, schema, tested["blocks"] * size, reason)
+    return _report(found, kernels, choice, schema, tested["blocks"] * size, reason)
 
 
 def _combine(kernels: Sequence[Kernel], weights: Floats) -> Kernel:
@@ -220,7 +231,7 @@ def _combine(kernels: Sequence[Kernel], weights: Floats) -> Kernel:
 def _report(
     found: Estimate,
     kernels: tuple[Kernel, ...],
-    weights: Floats,
+    choice: _Choice,
     schema: Schema,
     n_rows: int,
     reason: str | None,
@@ -229,8 +240,8 @@ def _report(
         statistic=found.statistic.item(),
         pvalue=np.nan if reason else found.pvalue.item(),
         stderr=found.stderr.item(),
-        kernel=_combine(kernels, weights),
-        weights=read_only(weights),
+        kernel=_combine(kernels, choice.coefficients),
+        weights=read_only(choice.weights),
         labels=label_kernels(kernels, schema["columns"]),
         kernels=kernels,
         n_rows=n_rows,

@@ -35,6 +35,27 @@ def nearest_to_median(kernels: Sequence[Kernel], x: Floats, y: Floats) -> Floats
     return _only(np.argmin(scores), len(kernels))
 
 
+def _null_covariance(moments: Moments, block_size: int) -> Floats:
+    """Q + λI, up to scale."""
+    # Q, the mean of hᵢⱼ hᵢⱼᵀ, is the covariance under the null. It exceeds the sample covariance
+    # of the linear statistic by η ηᵀ, which moves no optimum.
+    pairs = moments["blocks"] * block_size * (block_size - 1) / 2
+    q = moments["pair_products"] / pairs
+    q = q / (q.diagonal().max() or 1)
+    # The ridge is worth one more pair, so a kernel that few pairs inform cannot win by luck.
+    q[np.diag_indices_from(q)] += max(1 / pairs, 1e-10)
+    return q
+
+
+def standardise(weights: Floats, moments: Moments, block_size: int) -> Floats:
+    """The weights of the same sum, once each kernel is scaled to unit variance under the null.
+
+    A sparse column's h is nearly always zero, so it needs a large raw weight to count at all.
+    """
+    shares = weights * np.sqrt(_null_covariance(moments, block_size).diagonal())
+    return np.asarray(shares / shares.sum())
+
+
 def weigh(selection: str, moments: Moments, block_size: int) -> Floats:
     """Non-negative weights that sum to one, for any selection but "median"."""
     eta = moments["total"] / moments["blocks"]
@@ -43,13 +64,7 @@ def weigh(selection: str, moments: Moments, block_size: int) -> Floats:
     if selection == "l2":  # the programme below, with Q = I
         positive = eta.clip(0)
         return positive / positive.sum() if positive.any() else _only(eta.argmax(), eta.size)
-    # Q, the mean of hᵢⱼ hᵢⱼᵀ, is the covariance under the null. It exceeds the sample covariance
-    # of the linear statistic by η ηᵀ, which moves no optimum.
-    pairs = moments["blocks"] * block_size * (block_size - 1) / 2
-    q = moments["pair_products"] / pairs
-    q = q / (q.diagonal().max() or 1)
-    # The ridge is worth one more pair, so a kernel that few pairs inform cannot win by luck.
-    q[np.diag_indices_from(q)] += max(1 / pairs, 1e-10)
+    q = _null_covariance(moments, block_size)
     ratios = eta / np.sqrt(q.diagonal())
     if selection == "ratio" or eta.max() <= 0:
         return _only(ratios.argmax(), eta.size)
