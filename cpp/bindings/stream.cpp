@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 #include <limits>
 #include <optional>
 #include <utility>
@@ -6,6 +7,7 @@
 #include "bindings/common.hpp"
 #include "simd/stream_ops.hpp"
 #include "stream/moments.hpp"
+#include "stream/replay.hpp"
 #include "stream/sequential.hpp"
 #include "stream/shuffle.hpp"
 
@@ -121,6 +123,30 @@ std::pair<Index, Index> count_votes(const Array& x, const Array& y, const Array&
   return {near, far};
 }
 
+using Words = py::array_t<std::uint64_t, kPlainLayout>;
+
+py::tuple watch_replay(const std::optional<Words>& state, const Array& x, const Array& y) {
+  using State = std::array<std::uint64_t, sizeof(stream::ReplayWatch) / sizeof(std::uint64_t)>;
+  State words{};
+  require(x.ndim() == 2 && y.ndim() == 2 && x.shape(0) == y.shape(0) && x.shape(1) == y.shape(1),
+          "x and y must have one shape");
+  require(!state || state->size() == std::ssize(words), "the state is of another size");
+  if (state) std::copy_n(state->data(), words.size(), words.begin());
+  auto watch = std::bit_cast<stream::ReplayWatch>(words);
+  const Index n = x.shape(0), dim = x.shape(1);
+  {
+    const py::gil_scoped_release release;
+    watch.update(x.data(), y.data(), n, dim);
+  }
+  py::list counts;
+  for (const int sample : {0, 1}) {
+    const auto [forward, backward, own, other, round_cells] = watch.recurrences(sample);
+    counts.append(py::make_tuple(forward, backward, own, other, round_cells));
+  }
+  words = std::bit_cast<State>(watch);
+  return py::make_tuple(Words(std::ssize(words), words.data()), counts);
+}
+
 }  // namespace
 
 void bind_stream(py::module_& module) {
@@ -136,6 +162,8 @@ void bind_stream(py::module_& module) {
     return without_gil([&] { return stream::all_finite(values.data(), values.size()); });
   });
   module.def("play", play);
+  module.attr("EARLY_ROWS") = stream::ReplayWatch::kEarlyRows;
+  module.def("watch_replay", watch_replay, py::arg("state"), py::arg("x"), py::arg("y"));
   module.def("count_votes", count_votes);
 }
 

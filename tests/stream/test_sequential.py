@@ -110,3 +110,30 @@ def test_bad_options():
         run(X[:1], Y[:1], Gaussian([1, 2, 3]))
     with pytest.raises(ValueError, match="exceeds the limit"):
         mk.SequentialMMDTest(Gaussian(1.0), n_features=2**16).update(*np.zeros((2, 20, 3000)))
+
+
+@pytest.mark.parametrize("order", ["cycled", "reshuffled", "resampled"])
+def test_a_replayed_reference_gives_a_reason_in_place_of_a_rejection(rng, order):
+    rows = {
+        "cycled": np.arange(2000) % 200,
+        "reshuffled": rng.permuted(np.tile(np.arange(200), (10, 1)), axis=1).ravel(),
+        "resampled": rng.integers(200, size=2000),
+    }[order]
+    reference, fresh = rng.normal(size=(200, 3)), rng.normal(size=(2000, 3))
+    test = mk.SequentialMMDTest(Gaussian(), random_state=0)
+    for at in np.split(np.arange(2000), 40):
+        assert not test.update(reference[rows[at]], fresh[at]).rejected
+    assert test.reason.startswith("x brings its earlier rows again") and np.isnan(test.pvalue)
+    assert run(fresh, reference[rows], Gaussian()).reason.startswith("y brings")
+
+
+def test_a_replay_of_binary_rows_is_told_from_their_ties(rng):
+    x, y = rng.random((2, 5000)) < 0.3
+    assert run(x, y, Gaussian()).reason is None
+    assert "earlier rows" in run(np.tile(x[:500], 10), y, Gaussian()).reason
+
+
+def test_a_stream_that_is_rounded_or_stuck_is_a_difference_and_no_replay(rng):
+    x, y = rng.normal(20, 5, size=(2, 3000))
+    assert run(x, np.round(y + 2), Gaussian()).rejected
+    assert run(x, np.full(3000, np.pi), Gaussian()).rejected

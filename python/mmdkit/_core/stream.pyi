@@ -1,5 +1,8 @@
 from collections.abc import Sequence
 
+import numpy as np
+from numpy.typing import NDArray
+
 from .._stream.moments import Moments
 from .._typing import Floats, Ints
 from .kernel import Kernel
@@ -7,6 +10,7 @@ from .kernel import Kernel
 MAX_BLOCK_SIZE: int
 MAX_KERNELS: int
 FAR_LAG: int
+EARLY_ROWS: int
 
 def page_rows(block_size: int, /) -> int: ...
 def sum_moments(
@@ -19,3 +23,6 @@ def play(
     frequencies: Floats, origin: Floats, state: Floats | None, x: Floats, y: Floats, played: int, /
 ) -> tuple[Floats, float]: ...
 def count_votes(x: Floats, y: Floats, inverse_scale: Floats, /) -> tuple[int, int]: ...
+def watch_replay(
+    state: NDArray[np.uint64] | None, x: Floats, y: Floats
+) -> tuple[NDArray[np.uint64], list[tuple[list[int], list[int], int, int, int]]]: ...

@@ -16,13 +16,14 @@ from .candidates import check_fit, check_kernels, column_spreads, default_kernel
 from .dependence import columns_in_use
 from .fourier import draw_frequencies
 from .locked import Locked
+from .replay import Replay, watch_replay
 
 _WARM_UP = 20
 _MAX_FREQUENCY_VALUES = 2**27
 
 
 class Games(TypedDict):
-    """One betting game for each kernel, and the check on serial dependence."""
+    """One betting game for each kernel, and the checks on serial dependence and replays."""
 
     kernels: tuple[Kernel, ...]
     frequencies: Floats  # (K, d, n_features)
@@ -33,6 +34,7 @@ class Games(TypedDict):
     inverse_scale: Floats  # (d,)
     recent: Floats  # (2, FAR_LAG, d), the last rows of x and y
     votes: tuple[int, int]
+    replay: Replay | None
 
 
 class State(TypedDict):
@@ -46,7 +48,8 @@ class SequentialMMDTest(Locked):
 
     The test bets on each new pair of rows with a witness function built from earlier ones. If the
     streams have the same law, the chance that it ever rejects is at most `alpha`, however often
-    you look. Time for each row and memory are constant.
+    you look. Time for each row and memory are constant. Each row may be used once: to compare
+    batches with a fixed reference, use `ReferenceTest`.
 
     Parameters
     ----------
@@ -123,8 +126,10 @@ class SequentialMMDTest(Locked):
 
     @property
     def reason(self) -> str | None:
-        """Why there is no p-value: serial dependence would let the bets win with no difference."""
+        """Why there is no p-value: replayed or dependent rows would let the bets win falsely."""
         games = self._state["games"]
+        if games and games["replay"] and games["replay"]["reason"]:
+            return games["replay"]["reason"]
         near, far = games["votes"] if games else (0, 0)
         score = (near - far) / math.sqrt(max(near + far, 1))
         # The bound grows as the law of the iterated logarithm does, since it is checked for ever.
@@ -183,6 +188,7 @@ class SequentialMMDTest(Locked):
             inverse_scale=columns_in_use(kernels, d) / spreads,
             recent=np.empty((2, 0, d)),
             votes=(0, 0),
+            replay=None,
         )
 
 
@@ -207,4 +213,5 @@ def _play(games: Games, x: Floats, y: Floats) -> Games:
         "peak_wealth": max(games["peak_wealth"], peak),
         "recent": seam[:, -lag:] if len(x) < lag else np.stack([x[-lag:], y[-lag:]]),
         "votes": (near, far),
+        "replay": watch_replay(games["replay"], x, y),
     }
