@@ -71,3 +71,10 @@ def test_tells_noise_from_a_latent_difference(rng, equalize):
     assert mk.mmd_test(x, y, random_state=0).pvalue == 0.001
     assert mk.mmd_test(x, y, **options).pvalue > 0.05
     assert mk.mmd_test(x, y + 1.5, **options).pvalue == 0.001
+
+
+@pytest.mark.parametrize("trend", [lambda t: np.exp(0.5 * t), lambda t: 2 * np.exp(-0.3 * t)])
+def test_a_trend_is_seldom_missed_in_a_small_sample(rng, trend):
+    latents = rng.normal(size=(40, 2, 50))
+    methods = [equalized(rng, t, [trend(t[0]), 0.0], *LAWS[0])[1] for t in latents]
+    assert methods.count("common") >= 32

@@ -15,6 +15,9 @@ from ..noise._measurement import Noise, read_noise
 # can be topped up, but costs the user an answer where it cannot.
 _LEVEL_TO_TOP_UP = 0.05
 _LEVEL_TO_REFUSE = 0.001
+# A trend too weak to show at the usual level still makes matched noise reject too often.
+_LEVEL_OF_DOUBT = 0.3
+_LATENT_SDS = np.geomspace(1 / 64, 16, 21)  # tried in a likelihood, in units of the values' spread
 
 
 def read_errors(x: Table, y: Table, x_err: Data, y_err: Data, noise: Any) -> list[Noise] | None:
@@ -42,7 +45,8 @@ def equalize_noise(
             _independence_pvalue(*pair, rng) for pair in zip(samples, errors, strict=True)
         )
         level = _LEVEL_TO_TOP_UP if can_top_up else _LEVEL_TO_REFUSE
-        method = "common" if pvalue < level else "matched"
+        doubt = can_top_up and _likelihood_pvalue(samples, [x_sds, y_sds]) < _LEVEL_OF_DOUBT
+        method = "common" if pvalue < level or doubt else "matched"
     if method == "common" and not can_top_up:
         raise ValueError(
             "x_err or y_err depends on the value, and only Gaussian or Laplace noise can then be "
@@ -104,6 +108,44 @@ def _common(x_sds: Floats, y_sds: Floats, divisible: Bools) -> list[Floats]:
         np.broadcast_to(np.where(divisible, np.maximum(*tops), other_top), sds.shape)
         for sds, other_top in zip((x_sds, y_sds), tops[::-1], strict=True)
     ]
+
+
+def _likelihood_pvalue(samples: list[Floats], sds: list[Floats]) -> float:
+    """The least of the columns' p-values from `_likelihood_ratio`, by Bonferroni's bound.
+
+    It adds no noise, so it sees weaker trends than ranks do. Heavy tails only make it more wary.
+    """
+    ratios = [
+        _likelihood_ratio(values[:, j], own[:, j])
+        for values, own in zip(samples, sds, strict=True)
+        for j in np.flatnonzero(np.ptp(own, axis=0))
+    ]
+    return len(ratios) * float(np.exp(-max(ratios))) if ratios else 1.0
+
+
+def _likelihood_ratio(values: Floats, sds: Floats) -> float:
+    """log L of two normal latent laws over one, for the thirds with the least and most noise.
+
+    With no trend, twice this is χ² on two degrees of freedom.
+    """
+    low, high = np.quantile(sds, [1 / 3, 2 / 3])
+    thirds = (sds <= low, sds >= high) if low < high else (sds < low, sds > high)
+    thirds = tuple(third if third.any() else sds == low for third in thirds)
+    centred = values - np.median(values)
+    spread = np.median(np.abs(centred)) or np.abs(centred).max() or 1.0
+
+    def moments(rows: Bools) -> Floats:
+        """Σ w, Σ w v, and Σ (w v² − log w), with w = 1 / variance, for each latent sd."""
+        with np.errstate(over="ignore"):
+            v, s = (np.clip(a[rows] / spread, -1e50, 1e50) for a in (centred, sds))
+        weights = (1 / (sd**2 + s**2) for sd in _LATENT_SDS)
+        return np.array([(w.sum(), np.sum(w * v), np.sum(w * v**2 - np.log(w))) for w in weights]).T
+
+    def best(sums: Floats) -> float:
+        return float(np.max(sums[1] ** 2 / sums[0] - sums[2]) / 2)
+
+    small, large = map(moments, thirds)
+    return max(best(small) + best(large) - best(small + large), 0.0)
 
 
 def _independence_pvalue(values: Floats, noise: Noise, rng: np.random.Generator) -> float:
