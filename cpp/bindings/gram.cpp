@@ -1,6 +1,8 @@
 #include <algorithm>
 
 #include "bindings/common.hpp"
+#include "gram/bins.hpp"
+#include "gram/columns.hpp"
 #include "gram/line.hpp"
 #include "gram/permutation.hpp"
 #include "gram/sums.hpp"
@@ -92,6 +94,69 @@ py::tuple permute_on_line(const Array& gaps, const IndexArray& order, const gram
   return py::make_tuple(to_array(result.mmd2), result.mean_value);
 }
 
+void add_bin_sums(const std::vector<Kernel>& kernels, const Array& rows, const IndexArray& bins,
+                  const Array& points, py::array_t<double, py::array::c_style> sums) {
+  const Index dim = common_dim(kernels);
+  const Sample first = view(rows, dim), second = view(points, dim);
+  require(bins.size() == first.count, "there must be a bin for each row");
+  require(sums.ndim() == 3 && sums.shape(0) == std::ssize(kernels) && sums.shape(2) == second.count,
+          "sums must be (kernels, bins, points)");
+  const std::vector<Index> bin = to_indices(bins);
+  const Index count = sums.shape(1);
+  double* out = sums.mutable_data();
+  const py::gil_scoped_release release;
+  gram::add_bin_sums(kernels, first, bin.data(), count, second, out);
+}
+
+Array marked_bin_sums(const Array& pairs, const Array& singles, const gram::Splits& splits) {
+  const Index units = splits.units();
+  require(singles.ndim() == 2 && singles.shape(0) == units && singles.shape(1) % gram::kGroup == 0,
+          "singles must be (units, a multiple of GROUP)");
+  require(pairs.size() == units * singles.size(), "pairs must be (units, units, width)");
+  const Index width = singles.shape(1);
+  Array sums({splits.count(), Index{2}, width});
+  double* out = sums.mutable_data();
+  {
+    const py::gil_scoped_release release;
+    gram::marked_bin_sums(pairs.data(), singles.data(), width, splits, out);
+  }
+  return sums;
+}
+
+IndexArray list_marked(const gram::Splits& splits, Index first, Index count) {
+  require(first >= 0 && count >= 0 && count <= splits.count() - first, "there are no such splits");
+  IndexArray marked({count, splits.chosen()});
+  splits.list_marked(first, count, marked.mutable_data());
+  return marked;
+}
+
+Array column_scores(const py::array_t<std::uint8_t, kPlainLayout>& cells,
+                    const std::vector<Array>& bases, const std::vector<Index>& ordered,
+                    const IndexArray& bins, const gram::Splits& splits) {
+  const Index count = std::ssize(bases), rows = bins.size();
+  require(cells.size() == count * rows && std::ssize(ordered) == count && rows < INT32_MAX,
+          "cells must be (columns, rows)");
+  const std::vector<Index> bin = to_indices(bins);
+  require(rows > 0 && std::ranges::min(bin) >= 0 && std::ranges::max(bin) < splits.units(),
+          "the splits are of other bins");
+  std::vector<gram::Column> columns;
+  columns.reserve(count);
+  for (Index j = 0; j < count; ++j) {
+    const std::uint8_t* cell = cells.data() + j * rows;
+    require(bases[j].ndim() == 2 && *std::max_element(cell, cell + rows) < bases[j].shape(1) &&
+                ordered[j] <= bases[j].shape(1),
+            "a basis must be (features, cells)");
+    columns.push_back({cell, bases[j].shape(1), ordered[j], bases[j].data(), bases[j].shape(0)});
+  }
+  Array scores({count, splits.count()});
+  double* out = scores.mutable_data();
+  {
+    const py::gil_scoped_release release;
+    gram::column_scores(columns, bin, splits, out);
+  }
+  return scores;
+}
+
 gram::Splits make_splits(const IndexArray& x_sizes, const IndexArray& y_sizes, Index count,
                          std::optional<std::uint64_t> seed) {
   return {to_indices(x_sizes), to_indices(y_sizes), count, seed};
@@ -128,7 +193,16 @@ void bind_gram(py::module_& module) {
   module.def("row_sums", row_sums);
   module.def("matrix", matrix);
   module.def("line_sum", line_sum);
-  py::class_<gram::Splits>(module, "Splits").def(py::init(&make_splits));
+  py::class_<gram::Splits>(module, "Splits")
+      .def(py::init(&make_splits))
+      .def("list_marked", list_marked, py::arg("first"), py::arg("count"));
+  module.attr("GROUP") = gram::kGroup;
+  module.def("add_bin_sums", add_bin_sums, py::arg("kernels"), py::arg("rows"), py::arg("bins"),
+             py::arg("points"), py::arg("sums").noconvert());
+  module.def("marked_bin_sums", marked_bin_sums, py::arg("pairs"), py::arg("singles"),
+             py::arg("splits"));
+  module.def("column_scores", column_scores, py::arg("cells"), py::arg("bases"), py::arg("ordered"),
+             py::arg("bins"), py::arg("splits"));
   module.def("permute", permute);
   module.def("permute_on_line", permute_on_line);
   module.def("typical_distances", typical_distances);

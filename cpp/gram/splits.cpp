@@ -115,4 +115,14 @@ PairCounts Splits::mark(Index split, Marking& marking) const {
           pairs(total - rows) - (pairs_within_ - within)};
 }
 
+void Splits::list_marked(Index first, Index count, Index* out) const {
+  Marking marking;
+  for (Index split = first; split < first + count; ++split) {
+    mark(split, marking);
+    for (Index unit = 0; unit < units(); ++unit) {
+      if (marking.marked[start_[unit]] != 0) *out++ = unit;
+    }
+  }
+}
+
 }  // namespace mmdkit::gram

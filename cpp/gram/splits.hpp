@@ -43,9 +43,12 @@ class Splits {
     std::vector<std::uint32_t> units;
   };
   PairCounts mark(Index split, Marking& marking) const;
+  // The units that splits [first, first + count) mark, in rising order: (count, chosen).
+  void list_marked(Index first, Index count, Index* out) const;
+  [[nodiscard]] Index chosen() const { return chosen_; }
+  [[nodiscard]] Index units() const { return std::ssize(start_) - 1; }
 
  private:
-  [[nodiscard]] Index units() const { return std::ssize(start_) - 1; }
   void choose_at_random(Index split, std::uint64_t seed, std::uint32_t* units) const;
   void choose_in_order(Index split, std::uint32_t* units) const;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <utility>
 
@@ -90,6 +91,23 @@ void Tiling::pack(Geometry& geometry) const {
   });
 }
 
+unsigned Tiling::gaussian_powers(Index kernel) const {
+  const Term& widest = kernels_[kernel][0];
+  unsigned powers = 0;
+  double factor = widest.factor;
+  for (unsigned j = 0; j <= simd::kMostSquarings && kernel < kernel_count(); ++j, factor *= 2) {
+    const Term& term = kernels_[kernel][0];
+    if (kernels_[kernel].size() > 1 || term.profile != Profile::Gaussian || term.weight != 1 ||
+        term.geometry != widest.geometry) {
+      break;
+    }
+    if (std::abs(term.factor - factor) > 1e-14 * factor) continue;
+    powers |= 1U << j;
+    ++kernel;
+  }
+  return powers;
+}
+
 simd::Metric Tiling::metric(const Geometry& geometry) const {
   return {dim_, std::ssize(geometry.column), geometry.column.data(), geometry.scale.data()};
 }
@@ -149,6 +167,26 @@ const double* Tile::values(Index kernel) {
     add = true;
   }
   return values_.data();
+}
+
+void Tile::add_column_sums(const std::vector<Run>& runs) {
+  const simd::GramOps& ops = *simd::active().gram;
+  for (Index k = 0; k < tiling_.kernel_count();) {
+    const unsigned powers = tiling_.gaussian_powers(k);
+    for (const Tiling::Term& term : tiling_.kernels_[k]) {
+      const double* r2 = squared_distances(term.geometry);
+      for (const auto& [first, last, sums] : runs) {
+        if (powers != 0) {
+          ops.gaussian_power_sums(term.factor, powers, r2 + first * width(), last - first, width(),
+                                  sums + k * kTile, kTile);
+        } else {
+          ops.column_sums(term.profile, term.factor, term.weight, r2 + first * width(),
+                          last - first, width(), sums + k * kTile);
+        }
+      }
+    }
+    k += std::max(std::popcount(powers), 1);
+  }
 }
 
 }  // namespace mmdkit::gram

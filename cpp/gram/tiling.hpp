@@ -68,6 +68,9 @@ class Tiling {
 
   Term place(const KernelTerm& term);
   void pack(Geometry& geometry) const;
+  // The kernels from this one on that are plain Gaussians, with rising factors of 2ʲ times this
+  // one's. Bit j is set for each.
+  [[nodiscard]] unsigned gaussian_powers(Index kernel) const;
   [[nodiscard]] simd::Metric metric(const Geometry& geometry) const;
   [[nodiscard]] Index first_partner(Index row) const {
     return first_partner_.empty() ? row + 1 : first_partner_[row];
@@ -96,6 +99,15 @@ class alignas(64) Tile {
 
   double sum(Index kernel);
   const double* values(Index kernel);  // (height, width); zero where there is no pair
+
+  // Rows [first, last) of the tile, and where their sums go: (kernels, kTile).
+  struct Run {
+    Index first;
+    Index last;
+    double* sums;
+  };
+  // Adds the column sums of each run, under every kernel.
+  void add_column_sums(const std::vector<Run>& runs);
 
  private:
   const double* squared_distances(Index geometry);

@@ -10,29 +10,36 @@
 namespace mmdkit::simd {
 namespace {
 
-// The default kernel, in two thirds of the time that `exp` takes. Working in base 2 makes the range
-// reduction exact in one step, and the power of two rides on the addition to the total.
-double gaussian_sum(double factor, const double* r2, Index size) {
+// The default kernel on a few vectors, in two thirds of the time that `exp` takes. Working in base
+// 2 makes the range reduction exact in one step.
+template <Index Count>
+MMDKIT_INLINE std::array<Vec, Count> gaussians(double factor, const double* r2) {
   constexpr double kRound = 0x1.8p52 + 1023;  // leaves a biased exponent in the low bits
   const double rate = -0.5 * std::numbers::log2e * factor;
   const Vec vanishing = splat(-1023 / rate);  // where that exponent, and so the power, is zero
+  std::array<Vec, Count> fraction, power;
+  for (Index v = 0; v < Count; ++v) {
+    const Vec x = min(load(r2 + v * kLanes), vanishing);
+    const Vec shifted = x * rate + kRound;
+    fraction[v] = x * rate - (shifted - kRound);
+    power[v] = from_bits(bits(shifted) << 52);
+  }
+#pragma GCC unroll 4
+  for (Index v = 0; v < Count; ++v) {
+    // A Chebyshev fit of 2ᶠ on |f| ≤ ½, good to 4e-16.
+    power[v] *= polynomial(fraction[v], 1.0, 0.69314718055995, 0.24022650695910097,
+                           0.05550410866444772, 0.009618129107606888, 0.0013333558230164974,
+                           0.0001540353044173605, 1.5252657260200837e-05, 1.321544258792169e-06,
+                           1.0208690299958306e-07, 7.072585949269224e-09);
+  }
+  return power;
+}
+
+double gaussian_sum(double factor, const double* r2, Index size) {
   std::array<Vec, 2> total{};
   for (Index i = 0; i < size; i += 4 * kLanes) {
-    std::array<Vec, 4> fraction, power;
-    for (Index v = 0; v < 4; ++v) {
-      const Vec x = min(load(r2 + i + v * kLanes), vanishing);
-      const Vec shifted = x * rate + kRound;
-      fraction[v] = x * rate - (shifted - kRound);
-      power[v] = from_bits(bits(shifted) << 52);
-    }
-    for (Vec& f : fraction) {
-      // A Chebyshev fit of 2ᶠ on |f| ≤ ½, good to 4e-16.
-      f = polynomial(f, 1.0, 0.69314718055995, 0.24022650695910097, 0.05550410866444772,
-                     0.009618129107606888, 0.0013333558230164974, 0.0001540353044173605,
-                     1.5252657260200837e-05, 1.321544258792169e-06, 1.0208690299958306e-07,
-                     7.072585949269224e-09);
-    }
-    for (Index v = 0; v < 4; ++v) total[v % 2] += power[v] * fraction[v];
+    const std::array<Vec, 4> values = gaussians<4>(factor, r2 + i);
+    for (Index v = 0; v < 4; ++v) total[v % 2] += values[v];
   }
   return sum(total[0] + total[1]);
 }
@@ -57,6 +64,43 @@ void profile_values(Profile profile, double factor, double weight, bool add, con
       store(values + i, add ? value + load(values + i) : value);
     }
   });
+}
+
+void column_sums(Profile profile, double factor, double weight, const double* r2, Index height,
+                 Index width, double* sums) {
+  with_profile(profile, [=](auto shape) {
+    for (Index j = 0; j < width; j += kLanes) {
+      Vec total{};
+      for (Index i = 0; i < height; ++i) total += shape.value(factor * load(r2 + i * width + j));
+      add_to(sums + j, weight * total);
+    }
+  });
+}
+
+// Doubling a Gaussian's factor squares it.
+void gaussian_power_sums(double factor, unsigned powers, const double* r2, Index height,
+                         Index width, double* sums, Index stride) {
+  constexpr Index kVectors = 3;
+  const Vec negligible = splat(1e-60);  // whose square is still far from the slow subnormals
+  std::array<std::array<Vec, kVectors>, kTile> values;
+  for (Index j = 0; j < width; j += kVectors * kLanes) {
+    for (Index i = 0; i < height; ++i) values[i] = gaussians<kVectors>(factor, r2 + i * width + j);
+    double* out = sums + j;
+    for (unsigned left = powers; left != 0; left /= 2) {
+      std::array<Vec, kVectors> total{};
+      for (Index i = 0; i < height; ++i) {
+#pragma GCC unroll 3
+        for (Index v = 0; v < kVectors; ++v) {
+          total[v] += values[i][v];
+          const Vec floored = max(values[i][v], negligible);
+          values[i][v] = floored * floored;
+        }
+      }
+      if (left % 2 == 0) continue;
+      for (Index v = 0; v < kVectors; ++v) add_to(out + v * kLanes, total[v]);
+      out += stride;
+    }
+  }
 }
 
 double margins(const double* values, Index height, Index width, double* row_sums,
@@ -144,7 +188,8 @@ void marked_sums(const double* values, Index height, Index width, const Marks& m
 
 }  // namespace
 
-const GramOps kGramOps{gram::pack,  gram::squared_distances, profile_sum, profile_values, margins,
-                       marked_sums, gram::distance};
+const GramOps kGramOps{gram::pack,    gram::squared_distances, profile_sum, profile_values,
+                       column_sums,   gaussian_power_sums,     margins,     marked_sums,
+                       gram::distance};
 
 }  // namespace mmdkit::simd

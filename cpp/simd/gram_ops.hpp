@@ -34,6 +34,9 @@ constexpr Index packed_size(Index count, Index columns) {
   return kTile + padded(count, kBand) * columns;
 }
 
+// Each squaring doubles a Gaussian's rounding error, so the last is good to 1e-11.
+inline constexpr int kMostSquarings = 15;
+
 inline constexpr Index kMostSplits = 1024;
 inline constexpr Index kNibbles = kTile / 4;
 
@@ -56,6 +59,13 @@ struct GramOps {
   // Writes weight · profile(factor · r²) to `values`, or adds it.
   void (*profile_values)(Profile profile, double factor, double weight, bool add, const double* r2,
                          Index size, double* values);
+  // Adds the column sums of weight · profile(factor · r²) to `sums`, (width,).
+  void (*column_sums)(Profile profile, double factor, double weight, const double* r2, Index height,
+                      Index width, double* sums);
+  // The same for the Gaussians whose factor is 2ʲ times this one, for each bit j of `powers`, at
+  // the cost of one exponential. Their sums lie `stride` apart.
+  void (*gaussian_power_sums)(double factor, unsigned powers, const double* r2, Index height,
+                              Index width, double* sums, Index stride);
   // Writes the sums of a tile's rows and columns, and returns the sum of its squares.
   double (*margins)(const double* values, Index height, Index width, double* row_sums,
                     double* column_sums);

@@ -65,8 +65,10 @@ def use_everything():
     _core.gram.distances_with_ties(x, y[0], 1000.0)
     mk.conv_mmd2(x, y, err=err, noise=lambda rng, shape: rng.random(shape), **seeded)
     mk.conv_mmd2(x, y, err_cov=np.eye(2), noise=mk.noise.StudentT(5), **seeded)
-    mk.mmd_test(x, y, n_permutations=9, **seeded)
-    mk.mmd_test(line, line + 1, mk.kernels.Laplace(1.0), n_permutations=9, **seeded)
+    mk.mmd_test(x, y, n_permutations=19, **seeded)
+    mk.mmd_test(line, line + 1, mk.kernels.Laplace(1.0), n_permutations=19, **seeded)
+    mk.mmd_test(x[:9], y[:9], kernel, method="landmarks", n_permutations=19, **seeded)
+    mk.column_tests(x[:9], y[:9], n_permutations=19, **seeded)
     mk.linear_mmd_test(x, y, kernel, **seeded)
     _core.stream.shuffled_positions(60, 0, 5, 10)
     mk.StreamingMMD(kernel).update(x, y).result()
@@ -118,7 +120,7 @@ def spoilt(value, calls):
         yield from (value.ravel(), np.concatenate([value, value]), np.zeros(()), value[::-1])
         extremes = [np.nan, np.inf, 1e300] if value.dtype.kind == "f" else [2**62, 1000]
         for extreme in [0, -1, *extremes]:
-            yield np.full_like(value, extreme)
+            yield np.full_like(value, np.array(extreme).astype(value.dtype))
     elif isinstance(value, bool):
         yield not value
     elif isinstance(value, int):

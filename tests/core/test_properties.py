@@ -28,7 +28,7 @@ def test_swapping_the_samples(simd, problem):
     x, y, kernel, _ = problem
     close(kernel(x, y), kernel(y, x).T)
     close(mk.witness(x, y, kernel)(x), -mk.witness(y, x, kernel)(x))
-    close(mk.mmd_test(x, y, kernel, n_permutations=1).mmd2, mk.mmd2(y, x, kernel))
+    close(mk.mmd_test(x, y, kernel, n_permutations=19).mmd2, mk.mmd2(y, x, kernel))
 
 
 @given(problems())

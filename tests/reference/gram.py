@@ -84,3 +84,19 @@ def mmd2_sd(kernel, p, q, n, m):
     xx, xy, yy = (np.var(k - k.mean(axis=0) - k.mean(axis=1)[:, None]) for k in (pp, pq, qq))
     second_order = 2 * xx / (n * (n - 1)) + 4 * xy / (n * m) + 2 * yy / (m * (m - 1))
     return np.sqrt(4 * on_p.var() / n + 4 * on_q.var() / m + second_order)
+
+
+def nystrom_gram(kernel, rows, landmarks):
+    """k(a, Z) k(Z, Z)⁻¹ k(Z, b) for all pairs of rows."""
+    between = gram(kernel, rows, landmarks)
+    return between @ np.linalg.solve(gram(kernel, landmarks, landmarks), between.T)
+
+
+def binned_mmd2(matrix, bins, in_x):
+    """The unbiased MMD² from a Gram matrix, without the pairs that share a bin."""
+    paired = bins[:, None] != bins
+    xx, xy, yy = (
+        matrix[np.outer(a, b) & paired].mean()
+        for a, b in ((in_x, in_x), (in_x, ~in_x), (~in_x, ~in_x))
+    )
+    return xx - 2 * xy + yy

@@ -155,12 +155,13 @@ def test_result_pickles(rng):
     [
         ({"n_permutations": 0}, "n_permutations must be at least 1"),
         ({"n_permutations": 10**8}, "n_permutations must be at most"),
+        ({"method": "linear"}, "method must be one of"),
         ({"kernel": []}, "kernel lists 0"),
         ({"kernel": [1.0]}, "each entry of kernel"),
         ({"x_groups": [0, 0, 0, 0]}, "x_groups leaves x in one piece"),
         ({"x_groups": [0, 1]}, "x_groups has 2 rows"),
-        ({"y_groups": ["a", "b", None, "a"]}, "y_groups has a missing label at row 2"),
-        ({"y_groups": np.array([0, np.nan, 1, 1])}, "missing label at row 1"),
+        ({"y_groups": ["a", "b", None, "a"]}, "y_groups has a missing label.* at row 2"),
+        ({"y_groups": np.array([0, np.nan, 1, 1])}, "missing label.* at row 1"),
         ({"y_groups": [0, "a", 1, 1]}, "mixes labels"),
         ({"x_groups": [0, 0, 1, 1], "block_size": 2}, "choose one"),
         ({"block_size": 3}, "block_size leaves x in one piece"),
@@ -174,11 +175,26 @@ def test_bad_options(options, message):
         mk.mmd_test([0, 1, 2, 3], [1, 2, 3, 4], **options)
 
 
-def test_only_the_sorted_path_takes_over_a_million_rows(rng):
+def test_only_the_sorted_path_is_exact_over_a_million_rows(rng):
     x, y = rng.normal(size=(2, 500_001))
-    with pytest.raises(ValueError, match="linear_mmd_test"):
-        mk.mmd_test(x, y)
-    assert mk.mmd_test(x, y + 0.02, Laplace(1.0), n_permutations=9, random_state=0).pvalue == 0.1
+    for options in ({"method": "exact"}, {"kernel": Gaussian(1.0)}):
+        with pytest.raises(ValueError, match='pass method="landmarks"'):
+            mk.mmd_test(x, y, **options)
+    assert mk.mmd_test(x, y + 0.02, Laplace(1.0), n_permutations=19, random_state=0).pvalue == 0.05
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        mk.mmd_test,
+        mk.column_tests,
+        lambda x, y, **o: mk.ReferenceTest(x, **o),
+    ],
+)
+def test_too_few_permutations_give_a_warning(test):
+    with pytest.warns(UserWarning, match="cannot reject at 0.05; use at least 19") as caught:
+        test(np.arange(9), np.arange(9), n_permutations=18)
+    assert caught[0].filename == __file__
 
 
 def test_too_many_statistics_are_refused():

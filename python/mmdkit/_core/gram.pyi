@@ -1,7 +1,12 @@
 from collections.abc import Sequence
 
+import numpy as np
+from numpy.typing import NDArray
+
 from .._typing import Floats, Ints
 from .kernel import Kernel
+
+GROUP: int
 
 def block_sums(kernel: Kernel, x: Floats, y: Floats, within: bool, /) -> list[float]: ...
 def row_sums(kernels: Sequence[Kernel], x: Floats, y: Floats, /) -> Floats: ...
@@ -10,7 +15,19 @@ def line_sum(kernel: Kernel, x: Floats, y: Floats, /) -> float: ...
 
 class Splits:
     def __init__(self, x_sizes: Ints, y_sizes: Ints, count: int, seed: int | None, /) -> None: ...
+    def list_marked(self, first: int, count: int) -> Ints: ...
 
+def add_bin_sums(
+    kernels: Sequence[Kernel], rows: Floats, bins: Ints, points: Floats, sums: Floats
+) -> None: ...
+def marked_bin_sums(pairs: Floats, singles: Floats, splits: Splits) -> Floats: ...
+def column_scores(
+    cells: NDArray[np.uint8],
+    bases: Sequence[Floats],
+    ordered: Sequence[int],
+    bins: Ints,
+    splits: Splits,
+) -> Floats: ...
 def permute(
     kernels: Sequence[Kernel], x: Floats, y: Floats, splits: Splits, /
 ) -> tuple[Floats, Floats, Floats]: ...

@@ -1,5 +1,7 @@
 """Default bandwidths. They depend on the pooled rows alone, so a permutation test stays exact."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from .._typing import Floats
@@ -7,6 +9,7 @@ from ..kernels import Gaussian, Kernel
 from ..kernels._median import typical_distances
 
 _MOST_RUNGS = 10
+_MOST_LANDMARK_RUNGS = 18
 _UNEQUAL_SPREADS = 3  # the ratio beyond which the widest columns drown the others
 
 
@@ -21,26 +24,46 @@ def bandwidth_ladder(x: Floats, y: Floats) -> Floats:
     """Bandwidths a factor of two apart or less, thinned to ten, over the data's scales."""
     low, high, distances = distance_range(x, y)
     rungs = np.geomspace(low, high, int(np.ceil(np.log2(high) - np.log2(low) - 1e-9)) + 1)
+    return _thinned(rungs, distances, _MOST_RUNGS)
+
+
+def landmark_ladder(x: Floats, y: Floats) -> Floats:
+    """The same from the widest down, in steps of √2.
+
+    Each Gaussian is then the square of the one before, so the core sums them at little cost.
+    """
+    low, high, distances = distance_range(x, y)
+    steps = np.arange(round(2 * (np.log2(high) - np.log2(low))) + 1)
+    rungs = np.ldexp(high, -(steps // 2)) / np.sqrt(1 + steps % 2)
+    return _thinned(rungs, distances, _MOST_LANDMARK_RUNGS)
+
+
+def _thinned(rungs: Floats, distances: Floats, most: int) -> Floats:
     # Between far clusters lie scales with no pairs, where all bandwidths see the same.
     rungs = rungs[np.searchsorted(distances, 3 * rungs) > np.searchsorted(distances, rungs / 3)]
-    kept = np.linspace(0, len(rungs) - 1, min(len(rungs), _MOST_RUNGS))
+    kept = np.linspace(0, len(rungs) - 1, min(len(rungs), most))
     return np.asarray(rungs[kept.round().astype(int)])
 
 
 def _spread(values: Floats) -> float:
-    """The interquartile range, or for a column of mostly one value its mean deviation."""
+    """The interquartile range, or for a column of mostly one value the others' median deviation."""
     values = np.sort(values) / 2  # so that differences cannot overflow
     low, middle, high = values[np.arange(1, 4) * len(values) // 4]
-    return float(high - low or np.sum(np.abs(values - middle) / len(values)))
+    if high > low or values[0] == values[-1]:
+        return float(high - low)
+    deviations = np.sort(np.abs(values[values != middle] - middle))
+    return float(deviations[len(deviations) // 2])
 
 
-def default_kernels(x: Floats, y: Floats) -> list[Kernel]:
+def default_kernels(
+    x: Floats, y: Floats, ladder: Callable[[Floats, Floats], Floats] = bandwidth_ladder
+) -> list[Kernel]:
     """A ladder of Gaussians, and a second in standardised columns if their spreads differ."""
-    kernels: list[Kernel] = [Gaussian(h) for h in bandwidth_ladder(x, y)]
+    kernels: list[Kernel] = [Gaussian(h) for h in ladder(x, y)]
     spreads = np.array([_spread(np.concatenate(pair)) for pair in zip(x.T, y.T, strict=True)])
     varying = spreads > 0
     if varying.any() and spreads.max() > _UNEQUAL_SPREADS * spreads[varying].min():
         spreads[~varying] = spreads.max()
-        rungs = bandwidth_ladder(x / spreads, y / spreads)
+        rungs = ladder(x / spreads, y / spreads)
         kernels += [Gaussian(h * spreads) for h in rungs]
     return kernels

@@ -8,13 +8,31 @@ import numpy as np
 from .. import _core
 from .._typing import Floats
 from ..kernels import Kernel
-from ..kernels._base import embed
+from ..kernels._base import check_kernel, embed
 from .units import Splits
 from .variance import GramMoments
 
 MAX_ROWS = 1_000_000
 MAX_KERNELS = 1000
 _MAX_STORED = 2**28  # numbers: for each kernel, one for each split and two for each row
+
+
+def read_kernels(kernel: object) -> list[Kernel]:
+    if kernel is None:
+        return []
+    if not isinstance(kernel, list | tuple):
+        return [check_kernel("kernel", kernel)]
+    if not 1 <= len(kernel) <= MAX_KERNELS:
+        raise ValueError(f"kernel lists {len(kernel)} kernels; give 1 to {MAX_KERNELS:,}")
+    return [check_kernel("each entry of kernel", entry) for entry in kernel]
+
+
+def check_stored(count: int, rows: int, splits: Splits, what: str = "kernels") -> None:
+    if count * (splits.size + 2 * rows) > _MAX_STORED:
+        raise ValueError(
+            f"{count:,} {what} with n_permutations={splits.size - 1:,} are over the limit of "
+            f"{_MAX_STORED:,} stored numbers on these rows; use fewer {what} or permutations"
+        )
 
 
 class Permuted(NamedTuple):
@@ -48,11 +66,7 @@ def permute(
 ) -> tuple[Permuted, GramMoments]:
     """The unbiased MMD² of each split under each kernel, from one pass over the Gram tiles."""
     rows = len(x) + len(y)
-    if len(kernels) * (splits.size + 2 * rows) > _MAX_STORED:
-        raise ValueError(
-            f"{len(kernels)} kernels on {rows:,} rows with n_permutations={splits.size - 1:,} are "
-            f"over the limit of {_MAX_STORED:,} stored numbers; use fewer kernels or permutations"
-        )
+    check_stored(len(kernels), rows, splits)
     natives, (a, b) = embed(kernels, [x, y])
     statistics, row_sums, squares = _core.gram.permute(natives, a, b, splits.native)
     mean_values = row_sums.sum(axis=(1, 2)) / (rows * (rows - 1))

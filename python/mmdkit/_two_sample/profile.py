@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from .._gram.sums import read_for_all_pairs, read_kernel, resolve_kernel
-from .._input import Table, check_same_units, make_rng, read_vector
+from .._input import Table, check_count, check_same_units, make_rng, read_vector
 from .._input.table import reject_rows
 from .._storage import Stored, public, read_only
 from .._typing import Data, Floats, Seed
@@ -13,7 +13,7 @@ from ..kernels import Kernel
 from ..kernels._radial import Radial
 from .ladder import distance_range
 from .permutation import MAX_KERNELS, MAX_ROWS, permute
-from .units import Units, plan_splits
+from .units import MAX_PERMUTATIONS, Units, plan_splits
 
 _DEFAULT_BANDWIDTHS = 20
 
@@ -91,6 +91,7 @@ def bandwidth_profile(
     """
     first, second = read_for_all_pairs(x, y, min_rows=4, limit=MAX_ROWS)
     family = _read_family(kernel, first, second)
+    n_permutations = check_count("n_permutations", n_permutations, maximum=MAX_PERMUTATIONS)
     splits = plan_splits(
         Units.of_rows(first.n), Units.of_rows(second.n), n_permutations, make_rng(random_state)
     )

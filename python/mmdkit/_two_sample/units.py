@@ -1,17 +1,17 @@
 """The units that a permutation moves whole: rows, groups of rows, or blocks of rows."""
 
 import math
+import warnings
 from typing import NamedTuple
 
 import numpy as np
 
 from .. import _core
-from .._input import Table, check_count, check_same_rows, draw_seed
-from .._input.labels import is_pandas
-from .._input.table import reject_rows
+from .._input import Table, check_count, check_same_rows, draw_seed, read_labels
 from .._typing import Data, Ints
 
 MAX_PERMUTATIONS = 10_000_000
+_FEWEST_USEFUL = 19  # permutations, for a p-value of 0.05
 
 
 class Units(NamedTuple):
@@ -23,7 +23,8 @@ class Units(NamedTuple):
         return cls(slice(None), np.ones(n, dtype=np.intp))
 
 
-def read_units(sample: Table, groups: Data, block_size: int | None) -> Units:
+def read_units(sample: Table, groups: Data, block_size: int | None) -> Units | None:
+    """The sample's groups or blocks, or None if its rows move singly."""
     name = f"{sample.name}_groups"
     if groups is not None and block_size is not None:
         raise ValueError(f"{name} and block_size were both given; choose one")
@@ -36,27 +37,17 @@ def read_units(sample: Table, groups: Data, block_size: int | None) -> Units:
         # Leftover rows are spread over the blocks, since a short block would be unlike the rest.
         units = Units(slice(None), np.diff(np.arange(count + 1) * sample.n // count))
     else:
-        return Units.of_rows(sample.n)
+        return None
     if len(units.sizes) < 2:
         raise ValueError(f"{name} leaves {sample.name} in one piece; the test needs at least two")
     return units
 
 
 def _group_codes(name: str, groups: Data, sample: Table) -> Ints:
-    labels = np.asarray(groups, dtype=object if isinstance(groups, list | tuple) else None)
-    if labels.ndim != 1:
-        raise ValueError(f"{name} has shape {labels.shape}; it must hold one label a row")
-    index = groups.index if is_pandas(groups) else None
-    check_same_rows(sample, Table(name, np.empty((len(labels), 0)), index=index))
-    if labels.dtype == object:
-        missing = np.array([type(v).__name__ in ("NoneType", "NAType") or v != v for v in labels])
-    else:
-        missing = labels != labels
-    if isinstance(groups, np.ma.MaskedArray):
-        missing |= np.ma.getmaskarray(groups)
-    reject_rows(name, missing, "a missing label", "give that row a group or drop it")
+    labels, rows = read_labels(name, groups)
+    check_same_rows(sample, rows)
     try:
-        return np.unique(labels, return_inverse=True)[1]
+        return np.unique(labels.ravel(), return_inverse=True)[1]
     except TypeError:
         raise TypeError(f"{name} mixes labels of different types; use numbers or text") from None
 
@@ -70,9 +61,22 @@ class Splits(NamedTuple):
     grouped: bool
 
 
+def check_permutations(n_permutations: object) -> int:
+    """For a public function to call: the warning points at its caller."""
+    count = check_count("n_permutations", n_permutations, maximum=MAX_PERMUTATIONS)
+    if count < _FEWEST_USEFUL:
+        warnings.warn(
+            f"with n_permutations={count} no p-value can be below {1 / (count + 1):.3g}, so the "
+            f"test cannot reject at 0.05; use at least {_FEWEST_USEFUL}",
+            UserWarning,
+            stacklevel=3,
+        )
+    return count
+
+
 def plan_splits(x: Units, y: Units, n_permutations: int, rng: np.random.Generator) -> Splits:
     """All splits if there are no more than were asked for, and random ones otherwise."""
-    count = check_count("n_permutations", n_permutations, maximum=MAX_PERMUTATIONS) + 1
+    count = n_permutations + 1
     fewer, total = min(len(x.sizes), len(y.sizes)), len(x.sizes) + len(y.sizes)
     # There are at least 2^fewer splits.
     exhaustive = fewer < count.bit_length() and math.comb(total, fewer) <= count

@@ -18,8 +18,7 @@ class GramMoments(NamedTuple):
 
     def null_sds(self) -> Floats:
         """The exact standard deviation over all splits of the rows."""
-        pooled = _interaction_within(self.row_sums.sum(axis=1), self.squares.sum(axis=1))
-        return np.sqrt(self._second_order(pooled, pooled, pooled))
+        return null_sds(self.row_sums.sum(axis=1), self.squares.sum(axis=1), self.n, self.m)
 
     def stderr(self) -> Floats:
         """The standard deviation over new samples, whether or not their laws differ."""
@@ -33,11 +32,19 @@ class GramMoments(NamedTuple):
         on_x = np.var(xx / (n - 2) - xy / m, axis=1, ddof=1) - within_x / (n - 2) - between / m
         on_y = np.var(yy / (m - 2) - yx / n, axis=1, ddof=1) - within_y / (m - 2) - between / n
         first_order = np.maximum(4 * on_x / n + 4 * on_y / m, 0)
-        return np.asarray(np.sqrt(first_order + self._second_order(within_x, between, within_y)))
+        return np.asarray(np.sqrt(first_order + _second_order(within_x, between, within_y, n, m)))
 
-    def _second_order(self, within_x: Floats, between: Floats, within_y: Floats) -> Floats:
-        n, m = self.n, self.m
-        return 2 * within_x / (n * (n - 1)) + 4 * between / (n * m) + 2 * within_y / (m * (m - 1))
+
+def null_sds(row_sums: Floats, squares: Floats, n: float, m: float) -> Floats:
+    """The null standard deviation for n and m rows, from each pooled row's Σ k and from Σ k²."""
+    pooled = _interaction_within(row_sums, squares)
+    return np.sqrt(_second_order(pooled, pooled, pooled, n, m))
+
+
+def _second_order(
+    within_x: Floats, between: Floats, within_y: Floats, n: float, m: float
+) -> Floats:
+    return 2 * within_x / (n * (n - 1)) + 4 * between / (n * m) + 2 * within_y / (m * (m - 1))
 
 
 def _interaction_within(row_sums: Floats, squares: Floats) -> Floats:

@@ -9,6 +9,7 @@ except ModuleNotFoundError as error:
         name="matplotlib",
     ) from error
 
+from ._columns import column_tests
 from ._convergence import convergence
 from ._density import density
 from ._explore import Explorer, explore
@@ -20,6 +21,7 @@ from ._witness import witness
 __all__ = [
     "Explorer",
     "bandwidth_profile",
+    "column_tests",
     "convergence",
     "density",
     "explore",
