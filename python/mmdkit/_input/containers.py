@@ -136,8 +136,14 @@ def _from_frame(name: str, data: Data) -> Contents | None:
     elif _is_a(data, "pyarrow", "RecordBatch"):
         data = sys.modules["pyarrow"].table(data)
     names = None
-    if _is_a(data, "pandas", "DataFrame") and not data.columns.is_unique:  # narwhals refuses these
-        names, data = tuple(data.columns), data.set_axis(range(data.shape[1]), axis=1)
+    if _is_a(data, "pandas", "DataFrame"):
+        names = tuple(data.columns)
+        check_size(name, data.size)
+        if all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in data.dtypes.tolist()):
+            # Plain numbers need no look at each column, which would dominate a small batch.
+            return Contents([Part(data.to_numpy(np.float64))], False, names, data.index)
+        if not data.columns.is_unique:  # narwhals refuses these
+            data = data.set_axis(range(len(names)), axis=1)
     frame = nw.from_native(data, pass_through=True, allow_series=True)
     if isinstance(frame, nw.Series):
         return Contents([_series_part(frame)], True, index=nw.maybe_get_index(frame))
