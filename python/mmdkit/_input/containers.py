@@ -120,8 +120,9 @@ def _series_part(series: Any) -> Part:
     dtype, native = series.dtype, series.to_native()
     if dtype in (nw.Categorical, nw.Enum):
         # Elsewhere the order of unordered categories is an accident of how they were stored.
-        chosen = is_pandas(native) or nw.is_ordered_categorical(series)
-        order = tuple(series.cat.get_categories().to_list()) if chosen else ()
+        on_arrow = series.implementation.is_pyarrow()
+        chosen = nw.is_ordered_categorical(series) if on_arrow else dtype == nw.Enum
+        order = tuple(series.cat.get_categories().to_list()) if chosen or is_pandas(native) else ()
         # Arrow's own conversion to NumPy reads a null as some other row's value.
         return Part(np.fromiter(series.to_list(), object, len(series)), categories=order)
     if dtype in (nw.Int128, nw.UInt128):  # NumPy has no such type
