@@ -7,6 +7,7 @@
 
 #include "bindings/common.hpp"
 #include "parallel/blocks.hpp"
+#include "parallel/fork.hpp"
 
 namespace mmdkit {
 namespace {
@@ -70,6 +71,7 @@ void bindings::bind_runtime(py::module_& module) {
   module.def("set_main_thread", [](unsigned long id) { main_thread = id; });
   module.def("park_daemon_threads", park_daemon_threads);
   module.def("thread_count", parallel::thread_count);
+  module.def("pool_lost", parallel::pool_lost);
   module.def("openmp_version", parallel::openmp_version);
 #ifdef __clang__
   module.attr("compiler") = "Clang " __clang_version__;

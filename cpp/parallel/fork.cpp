@@ -19,7 +19,7 @@ namespace {
 
 bool lost = false;
 
-// MKL and scikit-learn may share the runtime, and would wait on the same missing threads.
+// Other libraries may share the runtime, and would wait on the same missing threads.
 void abandon_pool() {
   lost = true;
   omp_set_num_threads(1);
@@ -85,4 +85,6 @@ void guard_against_forks() {
 bool pool_lost() { return lost; }
 
 }  // namespace mmdkit::parallel
+#else
+bool mmdkit::parallel::pool_lost() { return false; }
 #endif

@@ -10,6 +10,7 @@ import threading
 import joblib
 
 from . import _core
+from ._threads import guard_against_forks
 
 
 def select_simd(name: str) -> None:
@@ -51,4 +52,5 @@ def start() -> None:
     _core.runtime.set_main_thread(threading.main_thread().ident or 0)
     # Whichever thread forks becomes the child's main thread, and so takes its signals.
     os.register_at_fork(after_in_child=lambda: _core.runtime.set_main_thread(threading.get_ident()))
+    guard_against_forks()
     atexit.register(_core.runtime.park_daemon_threads)

@@ -91,7 +91,19 @@ def _forget_other_threads() -> None:
         _lift_shared_limit()
 
 
-os.register_at_fork(after_in_child=_forget_other_threads)
+def _keep_mkl_off_a_lost_pool() -> None:
+    """MKL shares OpenMP's threads, but keeps a count of its own."""
+    if _core.runtime.pool_lost():
+        for library in _controller().select(internal_api="mkl").lib_controllers:
+            library.dynlib.MKL_Set_Num_Threads(1)
+            library.dynlib.MKL_Set_Num_Threads_Local(0)
+
+
+def guard_against_forks() -> None:
+    """Called once, at import, which may itself be in a forked child."""
+    _keep_mkl_off_a_lost_pool()
+    os.register_at_fork(after_in_child=_forget_other_threads)
+    os.register_at_fork(after_in_child=_keep_mkl_off_a_lost_pool)
 
 
 def _work_alone() -> None:

@@ -34,6 +34,7 @@ import numpy as np, mmdkit as mk
 from tests.fresh_process import in_forked_child
 x = np.random.default_rng(0).normal(size=(1000, 300))
 mk.mmd2(x, x + 1)
+x @ x.T
 assert in_forked_child(lambda: (x @ x.T).any())
 """)
 
