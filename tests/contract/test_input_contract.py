@@ -289,7 +289,7 @@ def test_an_offset_of_1e9_costs_no_accuracy(name):
 STATISTICS = {
     "mmd2": lambda x, y, k: mk.mmd2(x, y, k),
     "conv_mmd2": lambda x, y, k: mk.conv_mmd2(x, y, k, err=0.5),
-    "mmd_test": lambda x, y, k: mk.mmd_test(x, y, k, n_permutations=9).statistic,
+    "mmd_test": lambda x, y, k: mk.mmd_test(x, y, k, n_permutations=19).statistic,
     "witness": lambda x, y, k: mk.witness(x, y, k)(x),
     "linear": lambda x, y, k: mk.linear_mmd_test(x, y, k, block_size=10, random_state=0).statistic,
     "stream": lambda x, y, k: mk.StreamingMMD(k).update(x, y).result().statistic,

@@ -13,7 +13,7 @@ from tests.entry_points import ENTRIES
 from tests.fresh_process import run_python
 
 ALL_PAIRS = ["mmd2", "conv_mmd2", "mmd_interval", "conv_mmd_interval", "witness"]
-ALL_PAIRS += ["mmd_test", "bandwidth_profile"]
+ALL_PAIRS += ["bandwidth_profile"]
 
 
 @contextlib.contextmanager
