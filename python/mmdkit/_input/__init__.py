@@ -4,6 +4,7 @@ from .alignment import (
     align_columns,
     check_same_rows,
     check_same_units,
+    inherit_units,
     read_two_mixed,
     read_two_samples,
 )
@@ -18,7 +19,7 @@ from .categories import (
 from .cells import Levels, reject_rows
 from .containers import count_rows
 from .error_bars import ErrorBars, read_error_bars, read_sds
-from .labels import unit_names
+from .labels import unit_names, unit_of_vector
 from .options import check_choice, check_count, check_number, draw_seed, make_rng
 from .pipelines import check_not_rescaled
 from .ragged import read_ragged
@@ -41,6 +42,7 @@ __all__ = [
     "indicator_names",
     "indicator_sources",
     "indicators",
+    "inherit_units",
     "make_rng",
     "read_array",
     "read_error_bars",
@@ -55,5 +57,6 @@ __all__ = [
     "recode",
     "reject_rows",
     "unit_names",
+    "unit_of_vector",
     "with_response",
 ]

@@ -54,6 +54,17 @@ def check_same_units(
             )
 
 
+def inherit_units(table: Table, units: Sequence[Any] | None, other: str) -> Table:
+    """Check a table's units against those of `other`, and give those to its bare columns."""
+    check_same_units(table.name, table.units, other, units)
+    if units is None or all(unit is None for unit in units):
+        return table
+    own = table.units or (None,) * table.d
+    return replace(
+        table, units=tuple(b if a is None else a for a, b in zip(own, units, strict=True))
+    )
+
+
 def align_columns(table: Table, columns: Sequence[Hashable] | None, d: int, other: str) -> Table:
     """Put a table's columns in the order of `other`, which has `d` columns with these names."""
     if table.d != d:

@@ -163,7 +163,7 @@ def _from_query(name: str, query: Data) -> Contents:
     on_dask = _is_dask_frame(query)
     found = unpack(name, query.compute() if on_dask else query.collect())
     ordered = on_dask and query.known_divisions and found.index.is_unique
-    return Contents(found.parts, True, found.columns, found.index, ordered)
+    return replace(found, ordered=ordered)
 
 
 def _fits_part(records: Data, name: str) -> Part:

@@ -1,5 +1,6 @@
 """Reads standard deviations and error covariances."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -112,7 +113,12 @@ def _sds(table: Table, scalar: bool, sample: Table) -> Floats:
 
 def _of_differences(units: tuple[Any, ...] | None) -> tuple[Any, ...] | None:
     """The error of an AB magnitude is in plain magnitudes, and likewise for dex."""
-    return units and tuple(getattr(unit, "function_unit", unit) for unit in units)
+    return units and tuple(
+        re.sub(r"^(mag|dex|dB)\(.*\)$", r"\1", unit)
+        if isinstance(unit, str)
+        else getattr(unit, "function_unit", unit)
+        for unit in units
+    )
 
 
 def _shared_start(labels: list[str]) -> int:

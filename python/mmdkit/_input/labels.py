@@ -3,13 +3,21 @@
 from typing import Any
 
 from .._typing import Data
+from .containers import is_dask_array, is_lazy_frame, labelled_rows, unit_of, unpack
 from .containers import is_pandas as is_pandas
-from .containers import labelled_rows, unit_of
 
 
 def unit_names(units: tuple[Any, ...] | None) -> tuple[str | None, ...] | None:
     """Units as text, for an object that may be pickled to keep."""
     return units and tuple(None if unit is None else str(unit) for unit in units)
+
+
+def unit_of_vector(name: str, data: Data) -> str | None:
+    """The unit of an argument of one column, as text. Nothing lazy is computed: it has none."""
+    if data is None or is_dask_array(data) or is_lazy_frame(data):
+        return None
+    unit = unpack(name, data).parts[0].unit
+    return None if unit is None else str(unit)
 
 
 def same_unit(unit: Any, other: Any) -> bool:
