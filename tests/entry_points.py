@@ -129,6 +129,10 @@ def _witness_at(points):
     return mk.witness(**_with_names(Entry(None, PAIR).data(), "x"), kernel=KERNEL)(points)
 
 
+def _against(reference, batch):
+    return mk.ReferenceTest(reference, **_FEW).test(batch).statistic
+
+
 def _stream(x, y):
     return mk.StreamingMMD(KERNEL).update(x, y).result().statistic
 
@@ -155,6 +159,10 @@ ENTRIES = {
         {"x": "sample", "x_err": "sds", "y": "other", "y_err": "sds"},
         min_rows=2,
     ),
+    "column_tests": Entry(
+        _reading(mk.column_tests, "scores", "pvalue", **_FEW), PAIR, min_rows=2, gaps=("x", "y")
+    ),
+    "ReferenceTest.test": Entry(_against, {"reference": "sample", "batch": "other"}, min_rows=2),
     "bandwidth_profile": Entry(_reading(mk.bandwidth_profile, "mmd2", **_FEW), PAIR, min_rows=4),
     "linear_mmd_test": Entry(
         _reading(mk.linear_mmd_test, "statistic", "pvalue", kernels=KERNEL, **SEEDED),

@@ -66,6 +66,10 @@ JOBS = {
     "conv_mmd2": two_sample(mk.conv_mmd2, 2, err=0.3, noise="laplace", random_state=0),
     "witness": two_sample(lambda x, y: mk.witness(x, y)(x), 2),
     "mmd_test": two_sample(mk.mmd_test, 2, read=null, n_permutations=99, random_state=0),
+    "mmd_test by landmarks": two_sample(
+        mk.mmd_test, 2, read=null, method="landmarks", random_state=0
+    ),
+    "column_tests": two_sample(mk.column_tests, 3, read=lambda r: r.scores, random_state=0),
     "mmd_test on a line": two_sample(mk.mmd_test, 1, LAPLACE, read=null, random_state=0),
     "linear_mmd_test": two_sample(
         mk.linear_mmd_test, 3, read=statistic, block_size=16, random_state=0
