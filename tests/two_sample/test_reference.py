@@ -82,3 +82,10 @@ def test_bad_batches(rng):
     ]:
         with pytest.raises(ValueError, match=message):
             monitor.test(batch)
+
+
+def test_standardising_many_columns_makes_no_difference_of_its_own(rng):
+    reference, *batches = rng.normal(size=(9, 40, 1000)) * np.geomspace(1, 100, 1000)
+    monitor = mk.ReferenceTest(reference, **SEEDED)
+    assert any(np.ndim(kernel.bandwidth) for kernel in monitor.kernels)
+    assert np.median([monitor.test(batch).pvalue for batch in batches]) > 0.1

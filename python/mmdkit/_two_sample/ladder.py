@@ -55,15 +55,26 @@ def _spread(values: Floats) -> float:
     return float(deviations[len(deviations) // 2])
 
 
+def column_spreads(*samples: Floats) -> Floats:
+    """Each pooled column's spread; zero if it is constant."""
+    columns = zip(*(sample.T for sample in samples), strict=True)
+    return np.array([_spread(np.concatenate(parts)) for parts in columns])
+
+
+def are_unequal(spreads: Floats) -> bool:
+    return bool(spreads.any() and spreads.max() > _UNEQUAL_SPREADS * spreads[spreads > 0].min())
+
+
 def default_kernels(
-    x: Floats, y: Floats, ladder: Callable[[Floats, Floats], Floats] = bandwidth_ladder
+    x: Floats,
+    y: Floats,
+    ladder: Callable[[Floats, Floats], Floats] = bandwidth_ladder,
+    spreads: Floats | None = None,
 ) -> list[Kernel]:
     """A ladder of Gaussians, and a second in standardised columns if their spreads differ."""
     kernels: list[Kernel] = [Gaussian(h) for h in ladder(x, y)]
-    spreads = np.array([_spread(np.concatenate(pair)) for pair in zip(x.T, y.T, strict=True)])
-    varying = spreads > 0
-    if varying.any() and spreads.max() > _UNEQUAL_SPREADS * spreads[varying].min():
-        spreads[~varying] = spreads.max()
-        rungs = ladder(x / spreads, y / spreads)
-        kernels += [Gaussian(h * spreads) for h in rungs]
+    spreads = column_spreads(x, y) if spreads is None else spreads
+    if are_unequal(spreads):
+        spreads = np.where(spreads > 0, spreads, spreads.max())
+        kernels += [Gaussian(h * spreads) for h in ladder(x / spreads, y / spreads)]
     return kernels

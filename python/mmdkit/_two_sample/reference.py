@@ -14,7 +14,7 @@ from ..kernels import Kernel
 from .bins import FEWEST_BINS, Bins, permute_bins, split_bins
 from .chunks import Chunks, match_columns, read_chunks
 from .encoding import encode, encode_kernel, plan_encoding
-from .ladder import default_kernels
+from .ladder import are_unequal, column_spreads, default_kernels
 from .landmarks import (
     PILOT_ROWS,
     add_bin_sums,
@@ -32,6 +32,7 @@ from .units import Splits, check_permutations
 _MOVED_BINS = 256  # of the reference, that trade places with the batch's
 _LARGE_BIN = 16  # rows; a batch that needs bins this large is compared at landmarks
 _POINTS_AT_ONCE = 256
+_SCALING_ROWS = 512  # at most; they are among the landmarks, so no bin holds them
 
 
 class _Summed(TypedDict):
@@ -62,6 +63,20 @@ def _join_cells(starts: Ints, size: int, n: int) -> tuple[Ints, Floats]:
 def _bin_size(rows: int) -> int:
     """The largest power of two that leaves enough bins."""
     return 1 << (max(rows // FEWEST_BINS, 1).bit_length() - 1)
+
+
+def _choose_kernels(drawn: Floats) -> tuple[list[Kernel], Floats]:
+    """The default kernels, and the rows that may be tested under them.
+
+    Columns standardised on some rows fit those better than a batch's, which in many columns would
+    pass for a difference. So the first rows give the spreads, and are not tested.
+    """
+    spreads, n = column_spreads(drawn), len(drawn)
+    held_out = min(max(n // 8, min(n // 4, 32)), _SCALING_ROWS) if are_unequal(spreads) else 0
+    if held_out:
+        own = column_spreads(drawn[:held_out])
+        spreads = np.where(own > 0, own, spreads)
+    return default_kernels(drawn[:1], drawn[1:], spreads=spreads), drawn[held_out:]
 
 
 @public("mmdkit")
@@ -108,16 +123,15 @@ class ReferenceTest(Stored):
         sample = self._encoded(sample)
 
         order = draw_seed(rng)
-        self._rows = read_only(sample.take(_first_in_order(sample.n, order, PILOT_ROWS)))
-        self._kernels = tuple(
-            [
-                encode_kernel(k, self._encoding, head.columns)._resolve([self._rows], head.columns)
-                for k in given
-            ]
-            or default_kernels(self._rows[:1], self._rows[1:])
-        )
+        drawn = sample.take(_first_in_order(sample.n, order, _SCALING_ROWS + PILOT_ROWS))
+        if given:
+            encoded = [encode_kernel(each, self._encoding, head.columns) for each in given]
+            kernels, kept = [each._resolve([drawn], head.columns) for each in encoded], drawn
+        else:
+            kernels, kept = _choose_kernels(drawn)
+        self._kernels, self._rows = tuple(kernels), read_only(kept[:PILOT_ROWS])
         self._grams = self._sum_kept_rows()
-        self._sums = self._sum_at_landmarks(sample, order) if sample.n > PILOT_ROWS else None
+        self._sums = self._sum_at_landmarks(sample, drawn, order) if sample.n > PILOT_ROWS else None
 
     def __repr__(self) -> str:
         return f"<ReferenceTest: n_rows={self._n}, {len(self._kernels)} kernel(s)>"
@@ -211,10 +225,10 @@ class ReferenceTest(Stored):
         used = slice(count + moved + rest)
         return *permute_bins(gram[:, used, used], sizes[used], splits, rounding, rest=rest), splits
 
-    def _sum_at_landmarks(self, sample: Chunks, order: int) -> _Summed:
+    def _sum_at_landmarks(self, sample: Chunks, drawn: Floats, order: int) -> _Summed:
         """No landmark may be in a cell, as it would set that cell apart from a batch's bins."""
         n = sample.n - count_landmarks(0, self._rows.shape[1])
-        landmarks = choose_landmarks(self._rows[: sample.n - n], 0)
+        landmarks = choose_landmarks(drawn[: sample.n - n], 0)
         starts = _nested_starts(_LARGE_BIN, _bin_size(n), n)
         held_out = np.sort(_first_in_order(sample.n, order, sample.n - n))
         places = Bins(n, 1, n, self._seed)
