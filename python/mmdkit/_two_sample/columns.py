@@ -1,5 +1,6 @@
 """Which columns differ between two tables."""
 
+import importlib
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
@@ -62,7 +63,7 @@ class ColumnTestsResult(Stored):
 
     def to_frame(self) -> Any:
         """A pandas frame of `score` and `pvalue`, with a last row named ``"(dependence)"``."""
-        import pandas as pd
+        pd = importlib.import_module("pandas")  # optional, and without types
 
         index = pd.Index([*self.labels, DEPENDENCE], name="column", tupleize_cols=False)
         scores = np.append(self.scores, self.dependence_score)
@@ -97,7 +98,7 @@ def column_tests(
     >>> x, y = np.random.default_rng(0).normal(size=(2, 1000, 3))
     >>> y[:50, 2] = np.nan
     >>> result = mk.column_tests(x, y, random_state=0)
-    >>> result.pvalue, result.changed()
+    >>> result.pvalue, result.changed(alpha=0.01)
     (0.001, ('column 2',))
     """
     first, second = read_two_mixed(x, y, min_rows=2, gaps=True)

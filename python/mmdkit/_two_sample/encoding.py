@@ -4,7 +4,7 @@ import numbers
 import zlib
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -78,7 +78,7 @@ def encode_kernel(kernel: Kernel, encoding: Encoding, names: Sequence[Hashable] 
     if not isinstance(kernel, Radial) or len(sources) == len(encoding):
         return kernel
     runs = [np.flatnonzero(sources == j) for j in kernel._positions(len(encoding), names)]
-    repeated = {
+    repeated: dict[str, Any] = {
         name: np.repeat(value, [len(run) for run in runs])
         for name, value in vars(kernel).items()
         if name != "columns" and isinstance(value, tuple)
