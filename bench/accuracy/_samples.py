@@ -15,3 +15,12 @@ def features(rng: np.random.Generator, n: int, d: int) -> tuple[np.ndarray, np.n
     x, y = rng.normal(size=(2, n, d))
     y[np.arange(n), rng.integers(2, size=n)] += 0.5
     return x, y
+
+
+def embeddings(rng: np.random.Generator, n: int, share: float = 1 / 20) -> np.ndarray:
+    """Unit vectors in 384 columns about 20 fixed topics, of which the first has this share."""
+    spectrum = np.arange(1, 385) ** -0.4
+    topics = 0.6 * np.random.default_rng(0).normal(size=(20, 384))
+    topic = rng.choice(20, n, p=[share, *[(1 - share) / 19] * 19])
+    rows = (topics[topic] + rng.normal(size=(n, 384))) * spectrum
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)

@@ -98,6 +98,12 @@ NULLS: dict[str, Draw] = {
     "Error bars 0.6 exp(−0.6 t) and 1, Laplace noise": measured(following(0.6), LARGE, "laplace"),
     "Error bars 0.6 exp(∓0.15 t)": measured(following(0.15), following(-0.15)),
     "Error bars 0.1 + 0.6 abs(t) and 1": measured(lambda r, t: 0.1 + 0.6 * np.abs(t), LARGE),
+    "Error bars exp(0.5 t) and 0, 50 rows": measured(
+        lambda r, t: np.exp(t / 2), between(0, 0), shape=50
+    ),
+    "Error bars 0.2 + abs(t) and 0, 50 rows": measured(
+        lambda r, t: 0.2 + np.abs(t), between(0, 0), shape=50
+    ),
 }
 ALTERNATIVES: dict[str, Draw] = {
     "Blobs, 400 rows a sample": lambda r: pair(*blobs(r, 400)),
@@ -141,7 +147,7 @@ def errors_and_coverage(shift: float, n: int, seed: int) -> tuple[float, float, 
 
     rng, kernel = np.random.default_rng(seed), mk.kernels.Gaussian(1.0)
     x, y = rng.normal(size=n), rng.normal(shift, size=n)
-    profile = mk.bandwidth_profile(x, y, [1.0], n_permutations=1, random_state=rng)
+    profile = mk.bandwidth_profile(x, y, [1.0], n_permutations=19, random_state=rng)
     plain = mk.mmd_interval(x, y, kernel)
     noisy = mk.conv_mmd_interval(x + rng.normal(size=n), y, kernel, err=1, random_state=rng)
     covered = plain.low <= mmd(1) <= plain.high, noisy.low <= mmd(2) <= noisy.high
