@@ -4,19 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from mmdkit import _core
-from mmdkit._fit.control import Control
-from mmdkit._fit.pairing import Pairing
-from mmdkit._fit.problem import Problem
-from mmdkit._fit.rows import Rows
-from mmdkit._fit.sandwich import sandwich
-from mmdkit._fit.simulated import simulated_objective
-from mmdkit._fit.solvers import solve_exact
+from mmdkit._data.coordinates import Coordinates
+from mmdkit._data.dataset import Dataset
+from mmdkit._data.rows import Rows
+from mmdkit._engine.control import Control
+from mmdkit._engine.mmd import MMDLoss
+from mmdkit._engine.solvers import solve
 from mmdkit._input import ErrorBars
-from mmdkit._latent.frame import Frame
-from mmdkit._latent.kernel import FitKernel
-from mmdkit._latent.plan import Plan
-from mmdkit._latent.state import Layout
+from mmdkit._measurement.measurement import Measurement
+from mmdkit._models.mixture.kernel import FitKernel
+from mmdkit._models.mixture.mmd import MixtureMMD
+from mmdkit._models.mixture.parameters import Parametrisation
 from mmdkit.kernels import Gaussian
 from mmdkit.noise._measurement import read_noise
 
@@ -26,18 +24,16 @@ from . import _numpy_fits as pure
 
 _BANDWIDTH = 1.0
 _START = np.array([0.3, 0.0, -4, 0.7, 0, 0.5, 3, 1])
-_LAYOUT = Layout(3, 1, 1, 0)
+_SHAPE = Parametrisation(3, 1, 1, 0)
 
 
-def _plan(n: int) -> tuple[Plan, Any, Any]:
+def _mmd(n: int) -> tuple[MixtureMMD, Any, Any]:
     X, err = mix(0, n=n)
     noise = read_noise("gaussian", ErrorBars(err[:, None]), 1, "err")
     rows = Rows(X, np.empty((n, 0)), noise, np.ones(n), np.ones(n))
-    frame = Frame(
-        np.zeros(1), np.eye(1), np.zeros((1, 0)), np.zeros(0), np.zeros((0, 0)), np.zeros(1)
-    )
+    coordinates = Coordinates.without_covariates(np.zeros(1), np.eye(1), np.zeros(1))
     kernel = FitKernel(Gaussian(_BANDWIDTH)._terms(1), Gaussian(_BANDWIDTH))
-    return Plan(frame, _LAYOUT.unpack(_START), kernel, Pairing(), None, rows), X[:, 0], err
+    return MixtureMMD(coordinates, _SHAPE.unpack(_START), kernel, Measurement(), rows), X[:, 0], err
 
 
 def _row(name: str, ours: Any, theirs: Any, budget: float) -> list[Any]:
@@ -56,8 +52,8 @@ def _row(name: str, ours: Any, theirs: Any, budget: float) -> list[Any]:
 
 
 def _exact(n: int, budget: float) -> list[Any]:
-    plan, x, err = _plan(n)
-    objective = plan.exact_objective(plan.sample, n)
+    mmd, x, err = _mmd(n)
+    objective = mmd.exact_objective(mmd.sample, n)
     theirs = lambda: pure.bump_terms(_START, x, 0.0, err**2, _BANDWIDTH)  # noqa: E731
     np.testing.assert_allclose(objective.evaluate(_START), theirs(), atol=1e-5)
     return _row(
@@ -67,13 +63,10 @@ def _exact(n: int, budget: float) -> list[Any]:
 
 def _step(n: int, drawn: bool, budget: float) -> list[Any]:
     """One step over all n rows."""
-    (plan, x, err), rng = _plan(n), np.random.default_rng(0)
-    rows, objective = plan.sample, plan.simulated_objective(plan.sample, 0)
+    (mmd, x, err), rng = _mmd(n), np.random.default_rng(0)
+    rows, objective = mmd.sample, mmd.simulated_objective(mmd.sample, 0)
     if drawn:
-        model, kernel = _LAYOUT.native(rows.covariates), _core.kernel.Kernel(plan.kernel.terms)
-        objective = simulated_objective(
-            model, kernel, rows.values, rows.weights, Pairing().native(rows), 0
-        )
+        objective = mmd.drawn_objective(_SHAPE.native(rows.covariates), rows, 0)
     step = pure.drawn_step if drawn else pure.integrated_step
     theirs = lambda: step(_START, x, err, _BANDWIDTH, rng)  # noqa: E731
     ours = np.array([objective.step(_START, 1.0, index)[2:] for index in range(200)])
@@ -86,18 +79,21 @@ def _step(n: int, drawn: bool, budget: float) -> list[Any]:
 
 def _whole_fit(n: int, budget: float) -> list[Any]:
     """Both get the start and the preconditioner, and take as many steps as the core needs."""
-    plan, x, err = _plan(n)
-    exact = plan.exact_objective(plan.sample, n)
-    problem = Problem(exact, exact, plan.sample, _START, np.ones(8), _LAYOUT.sds)
-    minimum = solve_exact(problem, Control("exact", 1.0, 1000)).theta
-    curvature = sandwich(problem, minimum, 1.0)
+    mmd, x, err = _mmd(n)
+    exact = mmd.exact_objective(mmd.sample, n)
+    control, rows = Control("exact", 1.0, 1000), mmd.sample
+    loss = MMDLoss.build(
+        Dataset.of(rows), lambda _: (exact, rows.weights), None, control, _START, sds=_SHAPE.sds
+    )
+    minimum = solve(loss, control).theta
+    curvature = loss.sandwich(minimum)
     inverse, stderr = curvature.inverse_root @ curvature.inverse_root.T, curvature.stderr
-    objective = plan.simulated_objective(plan.sample, 0)
+    objective = mmd.simulated_objective(mmd.sample, 0)
 
     def ours() -> Any:
         metric = np.diag(stderr**-2)
         return objective.sgd(
-            _START, inverse, metric, np.ones(8), _LAYOUT.sds, 1.0, False, 0.1, 0, 1000, None
+            _START, inverse, metric, np.ones(8), _SHAPE.sds, 1.0, False, 0.1, 0, 1000, None
         )
 
     steps = ours()[4]

@@ -1,8 +1,7 @@
 // Objectives in general, the simulated objective and SGD.
 #include <optional>
-#include <tuple>
 
-#include "bindings/common.hpp"
+#include "bindings/matrices.hpp"
 #include "fit/sgd.hpp"
 #include "fit/simulated_objective.hpp"
 
@@ -40,18 +39,10 @@ Array row_terms(const Objective& objective, const Array& theta) {
   return terms;
 }
 
-using TrendFields = std::tuple<Index, Array, Array, Array, Array, Array>;
-
 fit::NoisyDraws make_noisy_draws(const std::shared_ptr<noise::Sampler>& sampler, const Array& map,
-                                 const IndexArray& pool, const std::vector<TrendFields>& fields) {
+                                 const IndexArray& pool) {
   require(sampler != nullptr, "sampler is None");
-  std::vector<fit::Trend> trends;
-  trends.reserve(fields.size());
-  for (const auto& [column, source, offsets, residuals, knots, factors] : fields) {
-    trends.push_back({column, to_vector(source), to_vector(offsets), to_vector(residuals),
-                      to_vector(knots), to_vector(factors)});
-  }
-  return {sampler, to_vector(map), to_indices(pool), std::move(trends)};
+  return {sampler, to_vector(map), to_indices(pool)};
 }
 
 fit::SimulatedObjective make_simulated(const std::shared_ptr<models::Model>& model,
@@ -124,7 +115,7 @@ void bind_fit(py::module_& module) {
       .def("evaluate", evaluate)
       .def("row_terms", row_terms);
   py::class_<fit::NoisyDraws, std::shared_ptr<fit::NoisyDraws>>(module, "NoisyDraws")
-      .def(py::init(&make_noisy_draws));
+      .def(py::init(&make_noisy_draws), py::arg("sampler"), py::arg("map"), py::arg("pool"));
   py::class_<StochasticObjective, Objective, std::shared_ptr<StochasticObjective>>(
       module, "StochasticObjective")
       .def("step", step)
@@ -135,8 +126,11 @@ void bind_fit(py::module_& module) {
            py::arg("max_rounds"), py::arg("callback"));
   py::class_<fit::SimulatedObjective, StochasticObjective,
              std::shared_ptr<fit::SimulatedObjective>>(module, "SimulatedObjective")
-      .def(py::init(&make_simulated));
+      .def(py::init(&make_simulated), py::arg("model"), py::arg("kernel"), py::arg("values"),
+           py::arg("weights"), py::arg("noise"), py::arg("seed"), py::arg("total_draws"),
+           py::arg("row_draws"));
   bind_mixture(module);
+  bind_likelihood(module);
 }
 
 }  // namespace mmdkit::bindings

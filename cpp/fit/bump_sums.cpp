@@ -1,7 +1,6 @@
 #include "fit/bump_sums.hpp"
 
 #include <algorithm>
-#include <array>
 #include <stdexcept>
 
 #include "parallel/blocks.hpp"
@@ -37,14 +36,11 @@ void BumpSums::check(const models::LatentMixture& model, Slots slots, const Gaus
                      const NoiseNodes& nodes, const std::vector<double>& map,
                      const RowBlocks& rows) {
   const Index d = model.dim();
-  const Index n_slots =
-      slots == Slots::pairs ? triangle(model.n_components()) : model.n_components();
   const bool conditional = slots == Slots::components && model.shift_size() > 0;
-  if (rows.dim() != d || kernel.variances.cols() != d || nodes.offsets.cols() != d ||
+  if (rows.dim() != d || kernel.variances.cols() != d || nodes.biases.cols() != d ||
       std::ssize(map) != triangle(d) ||
       (conditional && model.conditional_rows() != rows.n_rows()) ||
-      (!rows.has_roots() && !nodes.biases.isZero(0)) ||
-      std::any_of(nodes.slots.begin(), nodes.slots.end(), [&](Index s) { return s >= n_slots; })) {
+      (!rows.has_roots() && !nodes.biases.isZero(0))) {
     throw std::invalid_argument("the model, rows, kernel and noise nodes do not match");
   }
 }
@@ -72,12 +68,9 @@ BumpSums::BumpSums(const models::LatentMixture& model, const double* theta, Slot
                c.means.row(k) - c.means.row(l), covariances[k] + covariances[l], kernel);
     }
   }
-  nodes_.reserve(nodes.slots.size());
-  for (Index q = 0; q < std::ssize(nodes.slots); ++q) {
-    const Index slot = nodes.slots[q];
-    nodes_.push_back({slot < 0 ? 0 : slot * n_terms, (slot < 0 ? n_slots_ : slot + 1) * n_terms,
-                      nodes.weights[q], &nodes.scales(q, 0), &nodes.spreads(q, 0),
-                      &nodes.offsets(q, 0),
+  nodes_.reserve(nodes.weights.size());
+  for (Index q = 0; q < std::ssize(nodes.weights); ++q) {
+    nodes_.push_back({nodes.weights[q], &nodes.scales(q, 0),
                       nodes.biases.row(q).isZero(0) ? nullptr : &nodes.biases(q, 0)});
   }
 }
@@ -118,8 +111,7 @@ std::vector<double> BumpSums::walk(const RowBlocks& rows, const Walk& how, Index
   const simd::FitOps& ops = *simd::active().fit;
   const Index d = model_.dim();
   const Index q = pairs_ ? 0 : model_.covariates().cols();
-  Index n_bumps = 0;
-  for (const simd::NoiseNode& node : nodes_) n_bumps += node.last - node.first;
+  const Index n_bumps = std::ssize(nodes_) * std::ssize(bumps_);
   const double block_cost =
       kBumpRows * (n_bumps * (2 + 0.3 * d * d * d) + 1.0 * d * q + (how.move ? 8 * d : 1));
   const Index n_blocks = ceil_div(ceil_div(rows.n_rows(), kBumpRows) - how.first_block, how.stride);
@@ -131,7 +123,6 @@ std::vector<double> BumpSums::walk(const RowBlocks& rows, const Walk& how, Index
     MatrixXd features(kBumpRows, n_features());
     MatrixXd covariates = MatrixXd::Zero(kBumpRows, q);
     MatrixXd moved(kBumpRows, d);
-    std::array<double, kBumpRows> lift{};
     for (Index visited = index * run; visited < std::min((index + 1) * run, n_blocks); ++visited) {
       const Index b = how.first_block + visited * how.stride;
       const Index first = b * kBumpRows;
@@ -152,24 +143,20 @@ std::vector<double> BumpSums::walk(const RowBlocks& rows, const Walk& how, Index
         if (how.move) how.move(first, padded(size), moved.data());
         values = moved.data();
       }
-      simd::BumpBlock block{d,
-                            padded(size),
-                            values,
-                            noise,
-                            noise + triangle(d) * kBumpRows,
-                            map_.data(),
-                            bumps_.data(),
-                            nodes_.data(),
-                            std::ssize(nodes_),
-                            nullptr};
-      if (how.lifted) {
-        ops.nearest_bump(block, lift.data());
-        block.lift = lift.data();
-      }
+      const simd::BumpBlock block{d,
+                                  padded(size),
+                                  values,
+                                  noise,
+                                  noise + triangle(d) * kBumpRows,
+                                  map_.data(),
+                                  bumps_.data(),
+                                  std::ssize(bumps_),
+                                  nodes_.data(),
+                                  std::ssize(nodes_)};
       features.setZero();
       ops.add_bumps(block, features.data());
       fill_shift_gradient(covariates, features);
-      Block result{first, size, block.count, rows.block(b), features, lift.data(), partial};
+      Block result{first, size, block.count, rows.block(b), features, partial};
       visit(result);
     }
   };

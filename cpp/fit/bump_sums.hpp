@@ -42,12 +42,9 @@ class RowBlocks {
 
 // Noise as a mixture of Gaussians, one a row; see simd::NoiseNode.
 struct NoiseNodes {
-  std::vector<Index> slots;  // the component or pair that a node belongs to, or −1 for all
   std::vector<double> weights;
-  RowMatrix scales;   // (nodes, triangle)
-  RowMatrix spreads;  // (nodes, triangle)
-  RowMatrix offsets;  // (nodes, dim)
-  RowMatrix biases;   // (nodes, dim)
+  RowMatrix scales;  // (nodes, triangle)
+  RowMatrix biases;  // (nodes, dim)
 };
 
 // A sum of axis-aligned Gaussian kernels: height · |H|^(−½) exp(−½ rᵀH⁻¹r).
@@ -70,7 +67,6 @@ class BumpSums {
     Index count;  // with padding
     const double* weights;
     Eigen::Ref<Eigen::MatrixXd> features;
-    const double* lift;
     double* partial;
   };
 
@@ -87,7 +83,6 @@ class BumpSums {
   struct Walk {
     Index first_block = 0;
     Index stride = 1;
-    bool lifted = false;  // multiply each row's features by exp(lift), so that none underflows
     // move(first row, count, values) may add to a block's values, (dim, kBumpRows).
     std::function<void(Index, Index, double*)> move;
   };

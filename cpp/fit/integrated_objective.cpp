@@ -31,11 +31,10 @@ IntegratedObjective::IntegratedObjective(std::shared_ptr<const models::LatentMix
       passes_(passes),
       no_map_(triangle(model_->dim())) {
   const RowMatrix matrix = RowMatrix::Zero(1, triangle(model_->dim()));
-  const RowMatrix vector = RowMatrix::Zero(1, model_->dim());
-  no_nodes_ = {{-1}, {1.0}, matrix, matrix, vector, vector};
+  no_nodes_ = {{1.0}, matrix, RowMatrix::Zero(1, model_->dim())};
   BumpSums::check(*model_, Slots::components, kernel_, no_nodes_, no_map_, *rows_);
   noise_->check(rows_->n_rows(), model_->dim());
-  if (passes < 1 || noise_->follows_value() || noise_->is_callback()) {
+  if (passes < 1 || noise_->is_callback()) {
     throw std::invalid_argument("this noise needs the simulated objective");
   }
 }
@@ -124,8 +123,8 @@ Eigen::MatrixX2d IntegratedObjective::terms(const double* theta, random::Key key
   const Index width = pairs.n_moments() + components.n_moments();
   const double cost = n_blocks * kBumpRows * (0.5 * width + 20.0 * d);
   const auto moments = parallel::sum_blocks(ceil_div(n_blocks, kRunBlocks), width, cost, add_run);
-  out << self.mean(*rows_, pairs, moments.data()),
-      cross.mean(*rows_, components, &moments[pairs.n_moments()]);
+  out.col(0) = self.mean(*rows_, pairs, moments.data());
+  out.col(1) = cross.mean(*rows_, components, &moments[pairs.n_moments()]);
   return out;
 }
 

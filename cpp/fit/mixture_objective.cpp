@@ -49,7 +49,8 @@ Eigen::VectorXd MixtureObjective::cross_term(const double* theta) const {
 
 std::vector<double> MixtureObjective::evaluate(const double* theta) const {
   Eigen::VectorXd terms(2 * (1 + n_params()));
-  terms << sums(theta, Slots::pairs).mean(*self_rows_, {}), cross_term(theta);
+  terms.head(1 + n_params()) = sums(theta, Slots::pairs).mean(*self_rows_, {});
+  terms.tail(1 + n_params()) = cross_term(theta);
   return {terms.begin(), terms.end()};
 }
 

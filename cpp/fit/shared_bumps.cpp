@@ -26,10 +26,9 @@ SharedBumps::SharedBumps(Index dim, const std::vector<simd::Bump>& bumps,
   Eigen::LLT<MatrixXd> root(dim);
   for (const simd::NoiseNode& node : nodes) {
     unpack(node.scale, total);
-    unpack(node.spread, added);
     inverse = to_fit.lazyProduct(total.cwiseProduct(errors));
-    added += inverse.lazyProduct(to_fit.transpose());
-    for (Index b = node.first; b < node.last; ++b) {
+    added = inverse.lazyProduct(to_fit.transpose());
+    for (Index b = 0; b < std::ssize(bumps); ++b) {
       unpack(bumps[b].covariance, total);
       root.compute(total + added);
       inverse.setIdentity();
@@ -38,7 +37,7 @@ SharedBumps::SharedBumps(Index dim, const std::vector<simd::Bump>& bumps,
           root.info() == Eigen::Success ? root.matrixLLT().diagonal().prod() : NAN;
       slots_.push_back(bumps[b].slot);
       heights_.push_back(node.weight * bumps[b].height / determinant_root);
-      for (Index i = 0; i < dim; ++i) shapes_.push_back(bumps[b].mean[i] + node.offset[i]);
+      for (Index i = 0; i < dim; ++i) shapes_.push_back(bumps[b].mean[i]);
       for (Index i = 0; i < dim; ++i) {
         for (Index j = 0; j <= i; ++j) shapes_.push_back(inverse(i, j));
       }

@@ -122,7 +122,6 @@ void SimulatedObjective::differentiate(const double* theta, double self_factor, 
        lanes.targets.data(), lanes.target_weights.data()},
       {self_factor, cross_factor, lanes.self.data(), lanes.cross.data(), lanes.pull.data(),
        lanes.share.data()});
-  if (noise_) noise_->backward(lanes.noise, lanes.pull.data());
   model_->backward(theta, batch, lanes.pull.data(), lanes.share.data(), lanes.gradient.data());
 }
 

@@ -20,37 +20,6 @@ LatentMixture::LatentMixture(Index dim, Index n_components, bool response, RowMa
   }
 }
 
-Components LatentMixture::components(const double* theta) const {
-  Components c{Eigen::VectorXd::Zero(n_components_),
-               RowMatrix(n_components_, dim_),
-               {},
-               Eigen::Map<const RowMatrix>(theta + shift_begin(), dim_, covariates_.cols())};
-  std::copy_n(theta, n_components_ - 1, c.weights.data() + 1);
-  c.weights = (c.weights.array() - c.weights.maxCoeff()).exp();
-  c.weights /= c.weights.sum();
-
-  for (Index k = 0; k < n_components_; ++k) {
-    const double* mean = theta + component_begin(k);
-    const double* shape = mean + mixed_;
-    MatrixXd& factor = c.factors.emplace_back(MatrixXd::Zero(dim_, dim_));
-    for (Index i = 0; i < mixed_; ++i) {
-      c.means(k, i) = mean[i];
-      for (Index j = 0; j <= i; ++j) {
-        factor(i, j) = (j < i ? shape[lower(i, j)] : 1) * shape[lower(j, j)];
-      }
-    }
-    if (mixed_ == dim_) continue;
-    const double* line = theta + line_begin();
-    c.means(k, mixed_) = line[0];
-    for (Index i = 0; i < mixed_; ++i) {
-      c.means(k, mixed_) += line[1 + i] * mean[i];
-      factor.row(mixed_) += line[1 + i] * factor.row(i);
-    }
-    factor(mixed_, mixed_) = line[1 + mixed_];
-  }
-  return c;
-}
-
 void LatentMixture::pull_back(const double* theta, const Components& at,
                               Eigen::Ref<MatrixXd> features, Eigen::Ref<MatrixXd> out) const {
   out.setZero();
@@ -65,7 +34,7 @@ void LatentMixture::pull_back(const double* theta, const Components& at,
       out.col(l - 1) += ((l == k ? 1 : 0) - at.weights[l]) * features.col(begin);
     }
     if (mixed_ < dim_) {
-      const Index line = line_begin();
+      const Index line = layout().line_begin();
       out.col(line) += d_mean(mixed_);
       out.col(line + 1 + mixed_) += d_factor(mixed_, mixed_);
       for (Index i = 0; i < mixed_; ++i) {
@@ -78,9 +47,9 @@ void LatentMixture::pull_back(const double* theta, const Components& at,
         }
       }
     }
-    const Index shape = component_begin(k) + mixed_;
+    const Index shape = layout().component_begin(k) + mixed_;
     for (Index i = 0; i < mixed_; ++i) {
-      out.col(component_begin(k) + i) = d_mean(i);
+      out.col(layout().component_begin(k) + i) = d_mean(i);
       out.col(shape + lower(i, i)) += d_factor(i, i);
       for (Index j = 0; j < i; ++j) {
         out.col(shape + lower(i, j)) = theta[shape + lower(j, j)] * d_factor(i, j);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <limits>
 
 #include "simd/fit_ops.hpp"
 #include "simd/math.hpp"
@@ -24,11 +23,11 @@ MMDKIT_INLINE void apply_node(Dim d, const BumpBlock& block, const NoiseNode& no
       }
     }
     for (Index j = 0; j <= i; ++j) {
-      Vec entry = splat(node.spread[lower(i, j)]);
+      Vec entry{};
       for (Index k = 0; k <= j; ++k) entry += work[k] * block.map[lower(j, k)];
       store(v + lower(i, j) * kBumpRows + row, entry);
     }
-    Vec residual = at(block.values, i) - node.offset[i];
+    Vec residual = at(block.values, i);
     for (Index k = 0; node.bias != nullptr && k <= i; ++k) {
       for (Index j = 0; j < d; ++j) {
         residual -= block.map[lower(i, k)] * node.bias[j] * at(block.roots, k * d + j);
@@ -73,7 +72,7 @@ MMDKIT_INLINE void walk_bumps(Dim d, const BumpBlock& block, Visit visit) {
     for (Index row = 0; row < count; row += kLanes) {
       apply_node(d, block, *node, row, r.data(), residuals, noise);
     }
-    for (Index index = node->first; index < node->last; ++index) {
+    for (Index index = 0; index < block.n_bumps; ++index) {
       const Bump bump = block.bumps[index];
       const double height = bump.height * node->weight;
       for (Index row = 0; row < count; row += kLanes) {
@@ -96,12 +95,10 @@ MMDKIT_INLINE void walk_bumps(Dim d, const BumpBlock& block, Visit visit) {
 
 inline void add_bumps(const BumpBlock& block, double* out) {
   with_dim(block.dim, [&](auto d) {
-    const double* lift = block.lift;
     walk_bumps(d, block,
                [=](Index slot, Index row, Vec norm, Vec exponent, const Vec* solved,
                    const Vec* minus_inverse) __attribute__((always_inline)) {
-                 const Vec value =
-                     norm * exp(lift ? min(load(lift + row) - exponent, splat(1)) : -exponent);
+                 const Vec value = norm * exp(-exponent);
                  double* to = out + slot * (1 + d + triangle(d)) * kBumpRows + row;
                  add_to(to, value);
                  for (Index i = 0; i < d; ++i) {
@@ -113,15 +110,6 @@ inline void add_bumps(const BumpBlock& block, double* out) {
                    }
                  }
                });
-  });
-}
-
-inline void nearest_bump(const BumpBlock& block, double* out) {
-  std::fill_n(out, block.count, std::numeric_limits<double>::max());
-  with_dim(block.dim, [&](auto d) {
-    walk_bumps(d, block, [=](Index, Index row, Vec, Vec exponent, const Vec*, const Vec*) {
-      store(out + row, min(exponent, load(out + row)));
-    });
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include "simd/bumps.hpp"
 #include "simd/draw_gradients.hpp"
+#include "simd/gaussian_terms.hpp"
 
 namespace mmdkit::simd {
 namespace {
@@ -17,16 +18,6 @@ void add_weighted(const double* rows, Index n_features, const double* weights, I
   }
 }
 
-double log_likelihood(const double* weights, double* density, Index count) {
-  Vec total{};
-  for (Index i = 0; i < count; i += kLanes) {
-    const Vec value = max(load(density + i), splat(1e-290));
-    total += load(weights + i) * log(value);
-    store(density + i, load(weights + i) / value);
-  }
-  return sum(total);
-}
-
 void add_scaled(double a, const double* x, Index count, double* out) {
   for (Index i = 0; i < count; i += kLanes) add_to(out + i, a * load(x + i));
 }
@@ -37,7 +28,8 @@ void add_product(double a, const double* x, const double* y, Index count, double
 
 }  // namespace
 
-const FitOps kFitOps{add_bumps,      nearest_bump, add_moments, add_weighted,
-                     log_likelihood, add_scaled,   add_product, draw_gradients};
+const FitOps kFitOps{add_bumps,     add_moments,    add_weighted,   add_scaled,
+                     add_product,   draw_gradients, term_exponents, normalise_terms,
+                     add_term_sums, term_scores,    add_gram};
 
 }  // namespace mmdkit::simd

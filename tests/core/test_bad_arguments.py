@@ -76,9 +76,10 @@ def use_everything():
     mk.distances.dudley(x[:, 0], y[:, 0])
     mk.distances.mmd(stats.norm(), y[:, 0], kernel)
     for solver in ("exact", "sgd"):
-        mk.DeconvolutionMixture(1, solver=solver, **brief).fit(x, err=err)
+        mk.DeconvolutionMixture(1, solver=solver, refine=False, **brief).fit(x, err=err)
         mk.MMDEstimator(mk.models.Gaussian(), solver=solver, **brief).fit(line)
         mk.MMDRegressor(solver=solver, **brief).fit(x, y[:, 0])
+    mk.DeconvolutionMixture(2, **brief).fit(x, err=err)
     mk.MMDRegressor("poisson", **brief).fit(x, rng.poisson(3, 60))
     mk.MMDClassifier(**brief).fit(x, y[:, 0] > 0)
     mk.MMDEstimator(mk.models.MultivariateGaussian(mean=[0, 0]), solver="sgd", **brief).fit(x)
@@ -101,10 +102,11 @@ def calls():
         for name, (owner, part) in ROUTINES.items():
             patch.setattr(owner, part, recording(name, getattr(owner, part)))
         use_everything()
-        # The package reaches these two only for some data, or only from its benchmarks.
+        # The package reaches these only for some data, or only from its benchmarks.
         first = {call.name: call.arguments for call in reversed(recorded)}
         objective, theta = first["fit.StochasticObjective.sgd"][:2]
         objective.step(theta, 1.0, 0)
+        first["fit.MixtureEstimate.__init__"][0].components()
         model = first["models.NodeModel.__init__"][0]
         for size in range(4):
             with contextlib.suppress(ValueError):

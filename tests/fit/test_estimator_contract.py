@@ -111,7 +111,7 @@ def test_the_bootstrap_does_not_depend_on_the_number_of_workers():
 def test_a_large_fit_ends_at_the_minimum_of_all_rows(monkeypatch):
     data = line(0, "leverage", n=100_000)
     sampled = data.fit(kernel=mk.kernels.Gaussian(1.5), n_components=2)
-    monkeypatch.setattr("mmdkit._fit.rows._SMALL", 10**6)
+    monkeypatch.setattr("mmdkit._data.rows._SMALL", 10**6)
     whole = data.fit(kernel=mk.kernels.Gaussian(1.5), n_components=2)
     assert abs(sampled.coef_ - whole.coef_) < 0.05 * whole.coef_stderr_
     assert sampled.coef_stderr_ == pytest.approx(whole.coef_stderr_, rel=0.05)

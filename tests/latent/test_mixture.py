@@ -24,13 +24,14 @@ def assert_recovers_mix(fit):
 def test_both_solvers_recover_the_mixture_and_agree(law, pairing):
     X, err = mix(0, law)
     exact, sgd = (
-        Mixture(noise=LAWS[law][0], noise_pairing=pairing, solver=solver, random_state=0).fit(
-            X, err=err
-        )
+        Mixture(
+            noise=LAWS[law][0], noise_pairing=pairing, solver=solver, refine=False, random_state=0
+        ).fit(X, err=err)
         for solver in ("exact", "sgd")
     )
     assert_recovers_mix(exact)
     assert_recovers_mix(sgd)
+    assert_recovers_mix(Mixture(noise=LAWS[law][0], noise_pairing=pairing).fit(X, err=err))
     assert (abs(sgd.means_ - exact.means_) < 0.5 * exact.means_stderr_).all()
     assert (abs(sgd.covariances_ - exact.covariances_) < 0.5 * exact.covariances_stderr_).all()
 
@@ -38,11 +39,12 @@ def test_both_solvers_recover_the_mixture_and_agree(law, pairing):
 @pytest.mark.parametrize("law", ["uniform", "skewed"])
 def test_sgd_takes_over_where_there_is_no_closed_form(law):
     X, err = mix(0, law)
-    fit = Mixture(noise=LAWS[law][0], random_state=0).fit(X, err=err)
+    assert_recovers_mix(Mixture(noise=LAWS[law][0]).fit(X, err=err))
+    fit = Mixture(noise=LAWS[law][0], refine=False, random_state=0).fit(X, err=err)
     assert fit.solver_ == "sgd"
     assert_recovers_mix(fit)
     with pytest.raises(ValueError, match="no closed form"):
-        Mixture(noise=LAWS[law][0], solver="exact").fit(X, err=err)
+        Mixture(noise=LAWS[law][0], solver="exact", refine=False).fit(X, err=err)
 
 
 @pytest.mark.parametrize(
@@ -148,6 +150,10 @@ def test_denoise_matches_a_sum_over_a_grid(law):
     fit = Mixture(3, noise=LAWS[law][0], random_state=0).fit(X, err=err)
     parameters = fit.weights_, fit.means_.ravel(), fit.covariances_.ravel()
     expected = reference.posterior(X[:60, 0], err[:60], LAWS[law][1], *parameters)
+    # An outlier's true value is its measurement.
+    (mean, sd), outlier, x = expected, fit.outlier_score_[:60], X[:60, 0]
+    variance = (1 - outlier) * (sd**2 + outlier * (x - mean) ** 2) + outlier * err[:60] ** 2
+    expected = mean + outlier * (x - mean), np.sqrt(variance)
     found = np.squeeze(fit.denoise(X[:60], err=err[:60]))
     assert found == pytest.approx(np.array(expected), abs=1e-6 if law == "gaussian" else 0.01)
 
@@ -158,13 +164,10 @@ def fitted():
     return Mixture(3, random_state=0).fit(X, err=err), X, err
 
 
-def test_denoise_leaves_exact_rows_alone_and_survives_far_ones(fitted):
-    means, sds = fitted[0].denoise([[0.3], [1e4]], err=[0.0, 1.0])
-    variance = fitted[0].covariances_[-1, 0, 0]
-    assert means.ravel() == pytest.approx(
-        [0.3, (1e4 * variance + fitted[0].means_[-1, 0]) / (variance + 1)]
-    )
-    assert sds.ravel() == pytest.approx([0, np.sqrt(variance / (variance + 1))], abs=1e-4)
+def test_denoise_leaves_exact_rows_and_outliers_alone(fitted):
+    means, sds = fitted[0].denoise([[0.3], [1e4], [12.0]], err=[0.0, 1.0, 0.6])
+    assert means.ravel() == pytest.approx([0.3, 1e4, 12.0])
+    assert sds.ravel() == pytest.approx([0, 1, 0.6], abs=1e-4)
 
 
 def test_density_samples_and_band_describe_the_same_law(fitted):

@@ -9,14 +9,13 @@ from scipy.optimize import approx_fprime
 
 import mmdkit as mk
 from mmdkit import _core
-from mmdkit._fit.pairing import Pairing
-from mmdkit._fit.rows import Rows
-from mmdkit._fit.trend import Baseline, Trend
+from mmdkit._data.coordinates import Coordinates
+from mmdkit._data.rows import Rows
 from mmdkit._input import ErrorBars
-from mmdkit._latent.frame import Frame
-from mmdkit._latent.kernel import FitKernel
-from mmdkit._latent.plan import Plan
-from mmdkit._latent.state import Latent, Layout
+from mmdkit._measurement.measurement import Measurement
+from mmdkit._models.mixture.kernel import FitKernel
+from mmdkit._models.mixture.mmd import MixtureMMD
+from mmdkit._models.mixture.parameters import Mixture, Parametrisation
 from mmdkit.noise._measurement import read_noise
 from tests.reference import latent as reference
 
@@ -33,7 +32,7 @@ LAYOUTS = [
 
 
 def make(layout, n, law="gaussian", correlated=False, pairing=None, kernel=mk.kernels.Gaussian):
-    rng, layout = np.random.default_rng(n), Layout(*layout)
+    rng, layout = np.random.default_rng(n), Parametrisation(*layout)
     d, q = layout.d, layout.q
     bars = rng.uniform(0.2, 1, (n, d))
     if correlated:
@@ -43,18 +42,19 @@ def make(layout, n, law="gaussian", correlated=False, pairing=None, kernel=mk.ke
         rng.normal(size=(n, d)), rng.normal(size=(n, q)), noise, rng.uniform(1, 2, n), np.ones(n)
     )
     matrix = np.eye(d) + np.tril(rng.uniform(-0.3, 0.3, (d, d)))
-    frame = Frame(np.zeros(d), matrix, np.zeros((d, q)), np.zeros(q), np.eye(q), np.zeros(d))
+    coordinates = Coordinates(
+        np.zeros(d), matrix, np.zeros((d, q)), np.zeros(q), np.eye(q), np.zeros(d)
+    )
     theta = rng.uniform(0.3, 0.8, layout.size)
     public = kernel(np.linspace(1.2, 1.8, d))
-    plan = Plan(
-        frame,
+    mmd = MixtureMMD(
+        coordinates,
         layout.unpack(theta),
         FitKernel(public._terms(d), public),
-        pairing or Pairing(),
-        None,
+        Measurement.without_trend(rows, pairing),
         rows,
     )
-    return plan, plan.prepare(rows)[0], theta
+    return mmd, mmd.prepare(rows), theta
 
 
 def assert_gradients_match_differences(objective, theta, tolerance=2e-6):
@@ -65,16 +65,16 @@ def assert_gradients_match_differences(objective, theta, tolerance=2e-6):
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize(("n", "correlated"), [(1, False), (21, True), (65, False), (131, True)])
 def test_closed_form_matches_the_formula(layout, n, correlated, simd):
-    plan, rows, theta = make(layout, n, correlated=correlated)
-    latent, to_z = plan.latent, plan.frame.map
+    mmd, rows, theta = make(layout, n, correlated=correlated)
+    mixture, to_z = mmd.mixture, mmd.coordinates.map
     expected = reference.row_terms(
-        rows.values - rows.covariates @ latent.shift.T,
+        rows.values - rows.covariates @ mixture.shift.T,
         to_z @ rows.noise.bars.covariances @ to_z.T,
-        latent.weights,
-        *latent.joint(),
-        np.array(plan.kernel.public.bandwidth),
+        mixture.weights,
+        *mixture.joint(),
+        np.array(mmd.kernel.public.bandwidth),
     )
-    objective = plan.exact_objective(rows, 1e30)
+    objective = mmd.exact_objective(rows, 1e30)
     terms = objective.row_terms(theta)
     assert terms[:, :, 0] == pytest.approx(expected, rel=1e-12)
     mean = np.average(terms, axis=0, weights=rows.weights)
@@ -84,36 +84,27 @@ def test_closed_form_matches_the_formula(layout, n, correlated, simd):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_rows_that_share_an_error_bar_take_a_path_with_the_same_result(layout, simd):
-    plan, rows, theta = make(layout, 333, "laplace", correlated=True)
-    objective = plan.exact_objective(replace(rows, noise=rows.noise.take(slice(1))), 333)
+    mmd, rows, theta = make(layout, 333, "laplace", correlated=True)
+    objective = mmd.exact_objective(replace(rows, noise=rows.noise.take(slice(1))), 333)
     mean = np.average(objective.row_terms(theta), axis=0, weights=rows.weights)
     assert objective.evaluate(theta) == pytest.approx(mean, rel=1e-11, abs=1e-15)
 
 
 def test_merging_similar_error_bars_costs_far_less_than_a_standard_error():
-    plan, rows, theta = make((2, 1, 2, 0), 5000)
-    merged, unmerged = (plan.exact_objective(rows, size).evaluate(theta) for size in (5000, 1e30))
-    spread = plan.exact_objective(rows, 5000).row_terms(theta)[:, 1].std(axis=0) / np.sqrt(5000)
+    mmd, rows, theta = make((2, 1, 2, 0), 5000)
+    merged, unmerged = (mmd.exact_objective(rows, size).evaluate(theta) for size in (5000, 1e30))
+    spread = mmd.exact_objective(rows, 5000).row_terms(theta)[:, 1].std(axis=0) / np.sqrt(5000)
     assert 0 < (abs(merged - unmerged)[0] / spread).max() < 0.03
-
-
-def falling_trend():
-    grid = np.linspace(-6, 6, 61)
-    baseline = Baseline(np.zeros(0), np.zeros(0), np.log([0.5]), (-9, 9))
-    return Pairing(
-        trends=[Trend(0, 0, grid, np.exp(-0.3 * grid), baseline, np.linspace(0.5, 1.5, 50))]
-    )
 
 
 @pytest.mark.parametrize(
     ("law", "correlated", "pairing"),
     [
         ("gaussian", False, None),
-        ("gaussian", True, Pairing(pooled=True)),
-        ("gaussian", False, falling_trend()),
+        ("gaussian", True, "pooled"),
         ("laplace", False, None),
         ("laplace", True, None),
-        ("laplace", False, Pairing(pooled=True)),
+        ("laplace", False, "pooled"),
         (mk.noise.StudentT(3), False, None),
         (mk.noise.StudentT(3), True, None),
         (["gaussian", "laplace"], False, None),
@@ -121,43 +112,39 @@ def falling_trend():
     ],
 )
 def test_drawn_integrated_and_closed_forms_agree(law, correlated, pairing):
-    plan, rows, theta = make((2, 1, 2, 0), 200, law, correlated, pairing)
-    exact = plan.exact_objective(rows, 1e30).evaluate(theta)
+    mmd, rows, theta = make((2, 1, 2, 0), 200, law, correlated, pairing)
+    exact = mmd.exact_objective(rows, 1e30).evaluate(theta)
     drawn = _core.fit.SimulatedObjective(
-        plan.latent.layout.native(rows.covariates),
-        _core.kernel.Kernel(plan.kernel.terms),
+        mmd.mixture.parametrisation.native(rows.covariates),
+        _core.kernel.Kernel(mmd.kernel.terms),
         rows.values,
         rows.weights,
-        plan.pairing.native(rows, plan.frame.map, plan.latent.shift),
+        mmd.measurement.draws(rows, mmd.coordinates.map),
         0,
         400_000,
         1,
     )
-    # The closed form holds a trend's nodes still, so only its values are those of the draws.
-    compared = np.s_[:, 0] if plan.pairing.trends else np.s_[:]
-    assert drawn.evaluate(theta)[compared] == pytest.approx(exact[compared], abs=2.5e-3)
+    assert drawn.evaluate(theta) == pytest.approx(exact, abs=2.5e-3)
     integrated = np.mean(
-        [plan.simulated_objective(rows, s).evaluate(theta) for s in range(8)], axis=0
+        [mmd.simulated_objective(rows, s).evaluate(theta) for s in range(8)], axis=0
     )
-    assert integrated[compared] == pytest.approx(exact[compared], abs=2.5e-3)
+    assert integrated == pytest.approx(exact, abs=2.5e-3)
 
 
 @pytest.mark.parametrize("kernel", [mk.kernels.Gaussian, mk.kernels.Matern, mk.kernels.Cauchy])
-@pytest.mark.parametrize(
-    ("layout", "pairing"), [((2, 1, 2, 1), None), ((1, 1, 2, 0), falling_trend())]
-)
+@pytest.mark.parametrize(("layout", "pairing"), [((2, 1, 2, 1), None), ((1, 1, 2, 0), "pooled")])
 def test_simulated_gradients_match_differences_under_common_random_numbers(
     kernel, layout, pairing, monkeypatch
 ):
-    monkeypatch.setattr("mmdkit._fit.simulated._EVALUATION_DRAWS", 2000)
-    plan, rows, theta = make(layout, 70, "uniform", pairing=pairing, kernel=kernel)
-    assert_gradients_match_differences(plan.simulated_objective(rows, 0), theta)
+    monkeypatch.setattr("mmdkit._engine.mmd._EVALUATION_DRAWS", 2000)
+    mmd, rows, theta = make(layout, 70, "uniform", pairing=pairing, kernel=kernel)
+    assert_gradients_match_differences(mmd.simulated_objective(rows, 0), theta)
 
 
 @pytest.mark.parametrize("kernel", [mk.kernels.Gaussian, mk.kernels.Laplace])
 def test_an_epoch_of_steps_estimates_the_whole_gradient(kernel, simd):
-    plan, rows, theta = make((2, 1, 1, 0), 9000, kernel=kernel)
-    objective = plan.simulated_objective(replace(rows, values=np.sort(rows.values, axis=0)), 0)
+    mmd, rows, theta = make((2, 1, 1, 0), 9000, kernel=kernel)
+    objective = mmd.simulated_objective(replace(rows, values=np.sort(rows.values, axis=0)), 0)
     self_term, cross_term = objective.evaluate(theta)
     steps = np.mean([objective.step(theta, 0.9, index) for index in range(90)], axis=0)
     expected = np.r_[self_term[0], cross_term[0], (0.81 * self_term - 1.8 * cross_term)[1:]]
@@ -168,8 +155,8 @@ def test_an_epoch_of_steps_estimates_the_whole_gradient(kernel, simd):
 def test_a_singular_covariance_survives_packing(rank, rng):
     roots = rng.normal(size=(20, 40, rank)) * np.geomspace(1, 1e-4, rank)
     covariances = roots @ roots.transpose(0, 2, 1)
-    latent = Latent(
+    mixture = Mixture(
         np.full(20, 0.05), np.zeros((20, 40)), covariances, np.empty(0), np.empty((40, 0))
     )
-    found = latent.layout.unpack(latent.layout.pack(latent)).covariances
+    found = mixture.parametrisation.unpack(mixture.parametrisation.pack(mixture)).covariances
     np.testing.assert_allclose(found, covariances, atol=1e-5)

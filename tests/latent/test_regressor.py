@@ -28,9 +28,13 @@ def assert_recovers(fit, truth, largest_error=0.15):
 
 
 def assert_solvers_agree(data, **options):
-    exact, sgd = (data.fit(solver=solver, random_state=0, **options) for solver in ("exact", "sgd"))
+    exact, sgd = (
+        data.fit(solver=solver, refine=False, random_state=0, **options)
+        for solver in ("exact", "sgd")
+    )
     assert_recovers(exact, list(data.truth.values()))
     assert_recovers(sgd, list(data.truth.values()))
+    assert_recovers(data.fit(**options), list(data.truth.values()))
     assert (abs(estimates(sgd) - estimates(exact)) < 0.7 * errors(exact))[:-1].all()
     assert abs(sgd.scatter_ - exact.scatter_) < errors(exact)[-1]
     return exact

@@ -43,16 +43,21 @@ def test_recovers_the_truth_through_noise_with_both_solvers(truth, rng):
     X = truth.sample(600, 1)
     err = (stats.iqr(X[:, 0]) or 1) * rng.uniform(0.1, 0.5, 600)
     X = X + err[:, None] * rng.normal(size=X.shape)
-    exact, sgd = (fit(type(truth)(), X, err, solver=solver) for solver in ("exact", "sgd"))
+    exact, sgd = (
+        fit(type(truth)(), X, err, solver=solver, refine=False) for solver in ("exact", "sgd")
+    )
     assert_near(exact, truth._fixed)
     assert_near(exact, sgd.params_, 0.5)
     assert sgd.solver_ == "sgd"
+    refined = fit(type(truth)(), X, err)
+    assert_near(refined, truth._fixed)
+    assert (refined.refined_, exact.refined_, sgd.refined_) == (True, False, False)
 
 
 @every_model
 def test_the_solvers_agree(truth):
     X = truth.sample(300, 2)
-    exact, sgd = (fit(type(truth)(), X, solver=solver) for solver in ("exact", "sgd"))
+    exact, sgd = (fit(type(truth)(), X, solver=solver, refine=False) for solver in ("exact", "sgd"))
     assert_near(exact, sgd.params_, 0.5)
 
 

@@ -8,14 +8,14 @@ from scipy import stats
 
 import mmdkit as mk
 from mmdkit import _core
-from mmdkit._fit.pairing import Pairing
-from mmdkit._fit.robust import whiten
-from mmdkit._fit.rows import Rows
+from mmdkit._data.rows import Rows
 from mmdkit._input import ErrorBars
-from mmdkit._robust.blurs import kernel_blurs
-from mmdkit._robust.families import FAMILIES, Logistic
-from mmdkit._robust.law_view import LawView
-from mmdkit._robust.regression_view import RegressionView
+from mmdkit._measurement.blurs import kernel_blurs
+from mmdkit._measurement.measurement import Measurement
+from mmdkit._models.glm.families import FAMILIES, Logistic
+from mmdkit._models.glm.objectives import PilotFit
+from mmdkit._models.laws.nodes import NodeLaw
+from mmdkit._resistant.design import whiten
 from mmdkit.noise._measurement import read_noise
 from tests.reference import robust as reference
 from tests.robust.cases import (
@@ -38,10 +38,10 @@ def as_rows(values, err=None, covariates=None):
     return Rows(values[:, None], covariates, noise, np.ones(n), np.ones(n))
 
 
-def law_view(truth, rows, bandwidth, space="raw"):
+def node_law(truth, rows, bandwidth, space="raw"):
     whole = {name: getattr(truth, name) for name in truth._integers}
     kernel = K.Gaussian(bandwidth)
-    return LawView(type(truth)(**whole), truth._fixed, kernel, space, 0.0, rows, Pairing())
+    return NodeLaw(type(truth)(**whole), truth._fixed, kernel, space, 0.0, rows, Measurement())
 
 
 def assert_gradient(objective, theta):
@@ -71,12 +71,12 @@ def test_exact_and_drawn_terms_match_scipy(truth, noisy):
     x, h = truth.sample(21, 0)[:, 0], truth._spread(truth._fixed)
     err = np.resize([0, 0.4 * h, 2 * h], 21) if noisy else None
     rows = as_rows(x, err)
-    view = law_view(truth, rows, h)
-    exact = view.exact_objective(rows)
+    pilot = node_law(truth, rows, h)
+    exact = pilot.exact_objective(rows)
     expected = np.transpose(reference.terms(LAWS[truth], x, h, err if noisy else 0.0))
-    np.testing.assert_allclose(exact.row_terms(view.start)[:, :, 0], expected, atol=7e-4)
-    drawn = view.simulated_objective(rows, 0).evaluate(view.start)
-    np.testing.assert_allclose(drawn, exact.evaluate(view.start), atol=0.015)
+    np.testing.assert_allclose(exact.row_terms(pilot.start)[:, :, 0], expected, atol=7e-4)
+    drawn = pilot.simulated_objective(rows, 0).evaluate(pilot.start)
+    np.testing.assert_allclose(drawn, exact.evaluate(pilot.start), atol=0.015)
 
 
 @every_law
@@ -84,18 +84,16 @@ def test_gradients_of_laws(truth, simd, rng):
     x, h = truth.sample(37, 0)[:, 0], truth._spread(truth._fixed)
     for space, err in ((truth._space, None), ("raw", h * rng.random(37))):
         rows = as_rows(x, err)
-        view = law_view(truth, rows, h if space == "raw" else 1.0, space)
-        assert_gradient(view.exact_objective(rows), view.start + 0.1)
+        pilot = node_law(truth, rows, h if space == "raw" else 1.0, space)
+        assert_gradient(pilot.exact_objective(rows), pilot.start + 0.1)
 
 
-def regression_view(name, rows, kernel=None, kernel_x=None):
+def pilot_fit(name, rows, kernel=None, kernel_x=None):
     family = Logistic() if name == "logistic" else FAMILIES[name]
     dispersion = SCALES[name] ** (2 if name == "gaussian" else 1)
     free, coef = family.dispersion_direction is not None, np.array([0.5, 0.5, -0.3])
     design = whiten(rows.covariates)
-    return RegressionView(
-        family, design, coef, dispersion, free, kernel, kernel_x, False, None, rows
-    )
+    return PilotFit(family, design, coef, dispersion, free, kernel, kernel_x, False, None, rows)
 
 
 @every_family
@@ -103,24 +101,24 @@ def regression_view(name, rows, kernel=None, kernel_x=None):
 def test_gradients_of_families(family, kernel_x, simd, rng):
     X, y = regression_data(family, 21, rng)
     rows = as_rows(y, covariates=X)
-    view = regression_view(family, rows, kernel_x=kernel_x)
-    assert_gradient(view.objective(rows, rows.weights, None), view.start + 0.1)
+    pilot = pilot_fit(family, rows, kernel_x=kernel_x)
+    assert_gradient(pilot.objective(rows, rows.weights, None), pilot.start + 0.1)
     if family == "logistic":
-        objective = replace(view, self_weighted=True).objective(rows, rows.weights, None)
-        assert_gradient(objective, view.start + 0.1)
+        objective = replace(pilot, self_weighted=True).objective(rows, rows.weights, None)
+        assert_gradient(objective, pilot.start + 0.1)
 
 
 @pytest.mark.parametrize("n", [1, 511, 1030])
 @pytest.mark.parametrize("free", [True, False])
 def test_the_gaussian_closed_form_equals_the_sum_over_nodes(n, free, simd, rng):
     X, y = regression_data("gaussian", max(n, 5), rng)
-    view = replace(
-        regression_view("gaussian", as_rows(y, covariates=X), K.Laplace(2.0)), free_dispersion=free
+    pilot = replace(
+        pilot_fit("gaussian", as_rows(y, covariates=X), K.Laplace(2.0)), free_dispersion=free
     )
-    rows, weights, theta = as_rows(y[:n], covariates=X[:n]), rng.random(n), view.start + 0.1
+    rows, weights, theta = as_rows(y[:n], covariates=X[:n]), rng.random(n), pilot.start + 0.1
     # So narrow a kernel on x pairs each row with itself alone.
-    paired = replace(view, kernel_x=K.Gaussian(1e-9)).objective(rows, np.ones(n), None)
-    closed, expected = view.objective(rows, weights, None), paired.row_terms(theta)
+    paired = replace(pilot, kernel_x=K.Gaussian(1e-9)).objective(rows, np.ones(n), None)
+    closed, expected = pilot.objective(rows, weights, None), paired.row_terms(theta)
     np.testing.assert_allclose(closed.row_terms(theta), expected, rtol=1e-9, atol=1e-13)
     np.testing.assert_allclose(closed.evaluate(theta), np.average(expected, 0, weights), atol=1e-12)
 
@@ -129,13 +127,13 @@ def test_the_gaussian_closed_form_equals_the_sum_over_nodes(n, free, simd, rng):
 def test_terms_of_families_match_scipy(family, rng):
     X, y = regression_data(family, 4, rng)
     rows = as_rows(y, covariates=X)
-    view = regression_view(family, rows, K.Gaussian(0.6))
-    laws = [response_law(family, eta, SCALES[family]) for eta in view.eta(rows)]
+    pilot = pilot_fit(family, rows, K.Gaussian(0.6))
+    laws = [response_law(family, eta, SCALES[family]) for eta in pilot.eta(rows)]
     expected = [np.ravel(reference.terms(law, y[i : i + 1], 0.6)) for i, law in enumerate(laws)]
-    exact = view.objective(rows, rows.weights, None)
-    np.testing.assert_allclose(exact.row_terms(view.start)[:, :, 0], expected, atol=7e-4)
-    drawn = view.objective(rows, rows.weights, 0).evaluate(view.start)
-    np.testing.assert_allclose(drawn, exact.evaluate(view.start), atol=0.015)
+    exact = pilot.objective(rows, rows.weights, None)
+    np.testing.assert_allclose(exact.row_terms(pilot.start)[:, :, 0], expected, atol=7e-4)
+    drawn = pilot.objective(rows, rows.weights, 0).evaluate(pilot.start)
+    np.testing.assert_allclose(drawn, exact.evaluate(pilot.start), atol=0.015)
 
 
 @pytest.mark.parametrize("profile", [K.Laplace, K.Matern, K.Cauchy, K.InverseMultiquadric])

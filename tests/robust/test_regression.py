@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import mmdkit as mk
-from mmdkit._robust.pairs import partners
+from mmdkit._models.glm.pairs import partners
 from mmdkit.exceptions import IdentificationWarning
 from tests.reference.robust import gaussian_regression_loss
 from tests.robust.cases import (

@@ -50,6 +50,8 @@ def _tests(x, other):
     kernel, seeded = mk.kernels.Gaussian(1.0), {"random_state": 0}
     yield mk.mmd_test(x, other, n_permutations=19, **seeded)
     yield mk.bandwidth_profile(x, other, [1, 2], n_permutations=19, **seeded)
+    yield mk.column_tests(x, other, n_permutations=19, **seeded)
+    yield mk.ReferenceTest(x[:20], kernel, n_permutations=19, **seeded)
     yield mk.mmd_interval(x, other)
     yield mk.linear_mmd_test(x, other, **seeded)
     yield mk.witness(x * u.m, other * u.m)
@@ -96,6 +98,10 @@ def behaviour(thing, data):
             return {"result": [result.statistic, result.stderr, result.n_rows]}
         case mk.SequentialMMDTest():
             return {"log_pvalue": np.log(thing.update(other, x[::-1]).pvalue), "n": thing.n_rows}
+        case mk.ReferenceTest():
+            return {"statistic": thing.test(other[:20]).statistic}
+        case mk.ColumnTestsResult():
+            return {"changed": len(thing.changed())}
         case mk.BootstrapResult():
             return thing.conf_int()
         case mk.DeconvolutionMixture():

@@ -1,4 +1,4 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from .._typing import Floats, Ints
 from .kernel import Kernel
@@ -11,14 +11,7 @@ class Objective:
     def row_terms(self, theta: Floats, /) -> Floats: ...
 
 class NoisyDraws:
-    def __init__(
-        self,
-        sampler: Sampler,
-        map: Floats,
-        pool: Ints,
-        trends: Sequence[tuple[int, Floats, Floats, Floats, Floats, Floats]],
-        /,
-    ) -> None: ...
+    def __init__(self, sampler: Sampler, map: Floats, pool: Ints) -> None: ...
 
 class StochasticObjective(Objective):
     def step(self, theta: Floats, inlier_fraction: float, index: int, /) -> Floats: ...
@@ -49,30 +42,18 @@ class SimulatedObjective(StochasticObjective):
         seed: int,
         total_draws: int,
         row_draws: int,
-        /,
     ) -> None: ...
 
 class LatentMixture(Model):
-    def __init__(
-        self, dim: int, n_components: int, response: bool, covariates: Floats, /
-    ) -> None: ...
+    def __init__(self, dim: int, n_components: int, response: bool, covariates: Floats) -> None: ...
 
 class RowBlocks:
     def __init__(
-        self, values: Floats, weights: Floats, noise: Floats, roots: Floats | None, /
+        self, values: Floats, weights: Floats, noise: Floats, roots: Floats | None
     ) -> None: ...
 
 class NoiseNodes:
-    def __init__(
-        self,
-        slots: Ints,
-        weights: Floats,
-        scales: Floats,
-        spreads: Floats,
-        offsets: Floats,
-        biases: Floats,
-        /,
-    ) -> None: ...
+    def __init__(self, weights: Floats, scales: Floats, biases: Floats) -> None: ...
 
 class MixtureObjective(Objective):
     def __init__(
@@ -85,24 +66,69 @@ class MixtureObjective(Objective):
         nodes: NoiseNodes,
         pair_nodes: NoiseNodes,
         map: Floats,
-        /,
     ) -> None: ...
+
+class MixtureEstimate:
+    def __init__(
+        self,
+        n_components: int,
+        mixed: int,
+        dim: int,
+        n_covariates: int,
+        theta: Floats,
+        log_odds: Floats,
+    ) -> None: ...
+    def components(self) -> tuple[Floats, Floats]: ...
+    n_components: int
+    theta: Floats
+    log_odds: Floats
+
+class Summit:
+    at: MixtureEstimate
+    log_likelihood: float
+    outliers: float
+    converged: bool
 
 class MixtureLikelihood:
     def __init__(
         self,
-        model: LatentMixture,
-        rows: RowBlocks,
-        floor: Floats,
+        values: Floats,
+        covariates: Floats,
+        weights: Floats,
+        noise: Floats,
+        roots: Floats | None,
         nodes: NoiseNodes,
         map: Floats,
-        /,
+        floor: Floats,
+        cells: Ints,
+        log_background: Floats,
     ) -> None: ...
-    def posterior(self, theta: Floats, with_gradients: bool, /) -> tuple[Floats, Floats]: ...
-    def information(self, theta: Floats, background: Floats, /) -> Floats: ...
+    def evaluate(self, at: MixtureEstimate) -> tuple[float, Floats, float]: ...
+    def curvature(self, at: MixtureEstimate) -> tuple[Floats, Floats]: ...
+    def posterior(
+        self, at: MixtureEstimate, with_memberships: bool
+    ) -> tuple[Floats, Floats, Floats]: ...
+    def moments(self, at: MixtureEstimate, map: Floats) -> tuple[Floats, Floats]: ...
     def climb(
-        self, theta: Floats, background: Floats, units: Floats, tolerance: float, max_steps: int, /
-    ) -> Floats: ...
+        self,
+        start: MixtureEstimate,
+        most_outliers: float,
+        row_weight: float,
+        max_steps: int,
+        tolerance: float,
+        fixed: Ints,
+        callback: Callable[[Floats, float, float], bool] | None,
+    ) -> Summit: ...
+    def search(
+        self,
+        start: MixtureEstimate,
+        n_components: int,
+        most_components: int,
+        most_outliers: float,
+        row_weight: float,
+        noise: Floats,
+        progress: Callable[[int], object],
+    ) -> tuple[Summit, bool]: ...
 
 class IntegratedObjective(StochasticObjective):
     def __init__(
@@ -114,5 +140,4 @@ class IntegratedObjective(StochasticObjective):
         noise: NoisyDraws,
         seed: int,
         passes: int,
-        /,
     ) -> None: ...

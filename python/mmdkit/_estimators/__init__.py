@@ -1,10 +1,14 @@
 """The five estimators, and the results that they give."""
 
-from .._fit.bootstrap import BootstrapResult
-from .._fit.control import FitProgress
-from .._fit.summary import Summary
-from .._latent import DeconvolutionMixture, ErrorsInVariablesRegressor, GoodnessOfFitResult
-from .._robust import MMDClassifier, MMDEstimator, MMDRegressor
+from .._engine.bootstrap import BootstrapResult
+from .._engine.control import FitProgress
+from .._engine.summary import Summary
+from .classifier import MMDClassifier
+from .errors_in_variables import ErrorsInVariablesRegressor
+from .estimator import MMDEstimator
+from .goodness import GoodnessOfFitResult
+from .mixture import DeconvolutionMixture
+from .regressor import MMDRegressor
 
 __all__ = [
     "BootstrapResult",

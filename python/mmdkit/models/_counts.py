@@ -54,6 +54,9 @@ class Poisson(_Counts):
     def _draw(self, params: Params, n: int, rng: np.random.Generator) -> Any:
         return rng.poisson(params["rate"], n)
 
+    def _log_density(self, p: Params, x: Floats) -> Any:
+        return x * np.log(p["rate"]) - p["rate"]
+
     def _cdf(self, p: Params, x: Floats) -> Any:
         return special.gammaincc(x + 1, p["rate"])
 
@@ -87,6 +90,9 @@ class Binomial(_Counts):
     def _draw(self, params: Params, n: int, rng: np.random.Generator) -> Any:
         return rng.binomial(params["n"], params["p"], n)
 
+    def _log_density(self, p: Params, x: Floats) -> Any:
+        return x * special.logit(p["p"]) + p["n"] * np.log1p(-p["p"])
+
     def _cdf(self, p: Params, x: Floats) -> Any:
         below = special.betainc(np.maximum(p["n"] - x, _TINY), np.maximum(x + 1, _TINY), 1 - p["p"])
         return np.where(x < 0, 0.0, np.where(x >= p["n"], 1.0, below))
@@ -119,6 +125,11 @@ class Binomial(_Counts):
 
 class _Failures(_Counts):
     """Failures before the nth success, counted from the support's first value."""
+
+    def _log_density(self, p: Params, x: Floats) -> Any:
+        n, failures = p.get("n", 1), x - self._support[0]
+        ways = -special.betaln(n, failures + 1) - np.log(n + failures) if "n" in p else 0.0
+        return ways + n * np.log(p["p"]) + failures * np.log1p(-p["p"])
 
     def _cdf(self, p: Params, x: Floats) -> Any:
         runs = x + 1 - self._support[0]

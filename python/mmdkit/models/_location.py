@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
-from .._fit.robust import centre_and_scale
+from .._resistant.scale import centre_and_scale
 from .._storage import public
 from .._typing import Floats
 from ._base import Params
@@ -58,6 +58,9 @@ class Gaussian(_Symmetric):
     def _draw(self, params: Params, n: int, rng: np.random.Generator) -> Any:
         return rng.normal(params["loc"], params["scale"], n)
 
+    def _log_density(self, p: Params, x: Floats) -> Any:
+        return -(((x - p["loc"]) / p["scale"]) ** 2) / 2 - np.log(p["scale"])
+
     def _cdf(self, p: Params, x: Floats) -> Any:
         return special.ndtr((x - p["loc"]) / p["scale"])
 
@@ -99,6 +102,9 @@ class Laplace(_Symmetric):
     def _draw(self, params: Params, n: int, rng: np.random.Generator) -> Any:
         return rng.laplace(params["loc"], params["scale"], n)
 
+    def _log_density(self, p: Params, x: Floats) -> Any:
+        return -np.abs(x - p["loc"]) / p["scale"] - np.log(p["scale"])
+
     def _cdf(self, p: Params, x: Floats) -> Any:
         t = (x - p["loc"]) / p["scale"]
         return 0.5 - 0.5 * np.sign(t) * np.expm1(-np.abs(t))
@@ -132,6 +138,9 @@ class Cauchy(_Symmetric):
     def _draw(self, params: Params, n: int, rng: np.random.Generator) -> Any:
         return params["loc"] + params["scale"] * rng.standard_cauchy(n)
 
+    def _log_density(self, p: Params, x: Floats) -> Any:
+        return -np.log1p(((x - p["loc"]) / p["scale"]) ** 2) - np.log(p["scale"])
+
     def _cdf(self, p: Params, x: Floats) -> Any:
         return np.arctan2(p["scale"], p["loc"] - x) / np.pi
 
@@ -164,6 +173,11 @@ class StudentT(_Symmetric):
 
     def _draw(self, params: Params, n: int, rng: np.random.Generator) -> Any:
         return params["loc"] + params["scale"] * rng.standard_t(params["df"], n)
+
+    def _log_density(self, p: Params, x: Floats) -> Any:
+        df, t = p["df"], (x - p["loc"]) / p["scale"]
+        constant = special.betaln(df / 2, 0.5) + np.log(np.sqrt(df) * p["scale"])
+        return -(df + 1) / 2 * np.log1p(t**2 / df) - constant
 
     def _cdf(self, p: Params, x: Floats) -> Any:
         return special.stdtr(p["df"], (x - p["loc"]) / p["scale"])

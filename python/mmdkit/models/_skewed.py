@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
-from .._fit.robust import centre_and_scale
+from .._resistant.scale import centre_and_scale
 from .._storage import public
 from .._typing import Floats
 from ._base import Params
@@ -25,6 +25,10 @@ class _GammaLaw(Univariate):
 
     def _draw(self, params: Params, n: int, rng: np.random.Generator) -> Any:
         return rng.gamma(params.get("shape", 1.0), 1 / params["rate"], n)
+
+    def _log_density(self, p: Params, x: Floats) -> Any:
+        shape, scaled = p.get("shape", 1.0), p["rate"] * x
+        return shape * (np.log(x) + np.log(p["rate"])) - scaled - special.gammaln(shape)
 
     def _cdf(self, p: Params, x: Floats) -> Any:
         if "shape" not in p:
@@ -102,6 +106,9 @@ class Beta(Univariate):
     def _draw(self, params: Params, n: int, rng: np.random.Generator) -> Any:
         return rng.beta(params["a"], params["b"], n)
 
+    def _log_density(self, p: Params, x: Floats) -> Any:
+        return p["a"] * np.log(x) + p["b"] * np.log1p(-x) - special.betaln(p["a"], p["b"])
+
     def _cdf(self, p: Params, x: Floats) -> Any:
         return special.betainc(p["a"], p["b"], x)
 
@@ -159,6 +166,9 @@ class LogNormal(_LogLaw):
     def _draw(self, params: Params, n: int, rng: np.random.Generator) -> Any:
         return rng.lognormal(params["mu"], params["sigma"], n)
 
+    def _log_density(self, p: Params, x: Floats) -> Any:
+        return -(((np.log(x) - p["mu"]) / p["sigma"]) ** 2) / 2 - np.log(p["sigma"])
+
     def _cdf(self, p: Params, x: Floats) -> Any:
         return special.ndtr((np.log(x) - p["mu"]) / p["sigma"])
 
@@ -204,6 +214,9 @@ class Pareto(_LogLaw):
 
     def _draw(self, params: Params, n: int, rng: np.random.Generator) -> Any:
         return params["scale"] * (1 + rng.pareto(params["shape"], n))
+
+    def _log_density(self, p: Params, x: Floats) -> Any:
+        return np.log(p["shape"]) - p["shape"] * np.log(x / p["scale"])
 
     def _cdf(self, p: Params, x: Floats) -> Any:
         return -np.expm1(-p["shape"] * np.maximum(np.log(x / p["scale"]), 0))

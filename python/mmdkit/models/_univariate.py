@@ -57,6 +57,10 @@ class Univariate(Model):
     def _cdf(self, p: Params, x: Floats) -> Any:
         """For x in `_support`."""
 
+    def _log_density(self, p: Params, x: Floats) -> Any:
+        """For x in `_support`, less any term in x alone. A law with a free edge needs none."""
+        raise NotImplementedError
+
     @abstractmethod
     def _quantile(self, p: Params, z: Floats) -> Any:
         """At normal scores z. It may be rough for counts, but must not cut their tails short."""

@@ -25,6 +25,7 @@ _samples: weakref.WeakKeyDictionary["Law", Floats] = weakref.WeakKeyDictionary()
 class Law(ABC):
     # Whether the law has mean 0 and variance 1, so that it means nothing without error bars.
     _standardised: ClassVar[bool] = True
+    _has_density: ClassVar[bool] = True
 
     @abstractmethod
     def _native(self) -> _core.noise.Law:
@@ -119,7 +120,7 @@ class Empirical(Stored, Law):
     Empirical(<3 draws>)
     """
 
-    _standardised = False
+    _standardised = _has_density = False
 
     def __init__(self, draws: Data) -> None:
         self.draws: Floats = read_only(
@@ -136,12 +137,18 @@ class Empirical(Stored, Law):
         return self.draws
 
 
+class Tabulated(Empirical):
+    """A continuous SciPy distribution, by its quantiles."""
+
+    _has_density = True
+
+
 @dataclass(frozen=True, eq=False)
 class Callback(Law):
     """A user's function (rng, shape) -> independent draws."""
 
     function: Callable[[np.random.Generator, tuple[int, ...]], Any]
-    _standardised = False
+    _standardised = _has_density = False
 
     def _native(self) -> _core.noise.Law:
         return _core.noise.Law(self._draw)
@@ -165,7 +172,8 @@ def read_law(noise: Any) -> Law:
         return _NAMED[noise]
     if quantile := getattr(noise, "ppf", None) or getattr(noise, "icdf", None):
         levels = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
-        return Empirical(read_array("noise (its quantiles)", quantile(levels)))
+        draws = read_array("noise (its quantiles)", quantile(levels))
+        return Tabulated(draws) if np.diff(draws).all() else Empirical(draws)
     if callable(noise) and not isinstance(noise, type):
         return Callback(noise)
     raise ValueError(

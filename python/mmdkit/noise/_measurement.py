@@ -26,9 +26,14 @@ class Noise:
         return np.array([law._bulk[1] for law in self.laws])
 
     @property
+    def middles(self) -> Floats:
+        """(d,): about the middle of each column's standard draws."""
+        return np.array([law._bulk[0] for law in self.laws])
+
+    @property
     def offsets(self) -> Floats | float:
         """(rows, d): about the middle of each error, which is zero for a centred law."""
-        middles = np.array([law._bulk[0] for law in self.laws])
+        middles = self.middles
         if not middles.any():
             return 0.0
         roots = self.bars.roots

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from sklearn.utils.validation import check_is_fitted
 
-from .._fit.base import MinimumMMD
+from .._estimators.base import MinimumMMD
 from . import _style as style
 
 

@@ -2,47 +2,20 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from scipy import stats
 
-from .._fit.rows import Rows
+from .._data.rows import Rows
+from .._estimators import DeconvolutionMixture
 from .._input import check_number
-from .._latent import DeconvolutionMixture
-from .._latent.goodness import fitted_pairing, simulate
+from .._models.mixture.search import simulation
 from .._typing import Data, Floats
 from . import _style as style
 
 _SIMULATED_ROWS = 200_000
 
 
-def _marginal(
-    fit: DeconvolutionMixture, at: int, grid: Floats, level: float
-) -> tuple[Floats, Floats]:
-    """One column's latent density, and its band as `confidence_band` makes it."""
-    variances = fit.covariances_[:, at, at]
-    offsets = grid[:, None] - fit.means_[:, at]
-    parts = stats.norm.pdf(offsets, scale=np.sqrt(variances))  # (grid, K)
-    latent = parts @ fit.weights_
-    if fit.n_features_in_ == 1:
-        return latent, fit.confidence_band(grid[:, None], level)
-    in_means = np.zeros((len(grid), *fit.means_.shape))
-    in_covariances = np.zeros((len(grid), *fit.covariances_.shape))
-    weighted = fit.weights_ * parts / variances
-    in_means[..., at] = weighted * offsets
-    in_covariances[..., at, at] = weighted * (offsets**2 / variances - 1) / 2
-    gradient = np.hstack([g.reshape(len(grid), -1) for g in (parts, in_means, in_covariances)])
-    estimates = fit._estimates
-    errors = np.sqrt(np.abs(np.sum(gradient @ estimates.covariance * gradient, axis=1)))
-    root = np.sqrt(latent)
-    reach = estimates.multiplier(level) * errors / (2 * np.maximum(root, 1e-300))
-    return latent, np.maximum(root[:, None] + np.outer(reach, [-1, 1]), 0) ** 2
-
-
 def _simulated_measurements(fit: DeconvolutionMixture, rows: Rows) -> Floats:
-    law, rng = fit._law, np.random.default_rng(0)
-    pairing = fitted_pairing(law, rows, fit.noise_pairing_)
-    return simulate(
-        law, rows.take(rng.integers(len(rows), size=_SIMULATED_ROWS)), pairing, rng
-    ).values
+    simulate, rng = simulation(fit._law, rows, fit.noise_pairing_), np.random.default_rng(0)
+    return simulate(rows.take(rng.integers(len(rows), size=_SIMULATED_ROWS)), rng).values
 
 
 def density(
@@ -90,7 +63,7 @@ def density(
     sds = np.sqrt(fit.covariances_[:, at, at])
     around_peaks = means + np.linspace(-4, 4, 41)[:, None] * sds
     grid = np.union1d(np.linspace(*view, 300), np.clip(around_peaks, *view))
-    latent, band = _marginal(fit, at, grid, level)
+    latent, band = fit._density_band(grid[:, None], slice(at, at + 1), level)
 
     ax = style.axes(ax)
     heights, edges = style.histogram(values, view, len(values))

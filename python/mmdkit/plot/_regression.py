@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 
-from .._fit.summary import _digits
+from .._engine.summary import _digits
+from .._estimators import ErrorsInVariablesRegressor, MMDRegressor, regressor
+from .._estimators.regression_rows import undo_conditioning
 from .._input import check_number
-from .._latent import ErrorsInVariablesRegressor
-from .._latent.fit import search_rows
-from .._latent.regression_rows import undo_conditioning
-from .._robust import MMDRegressor, regressor
-from .._robust.outliers import from_normal_scores
+from .._models.glm.model import outlier_scores
+from .._models.mixture.search import search_rows
 from .._typing import Bools, Data, Floats, Ints
 from . import _style as style
 
@@ -33,20 +32,13 @@ class _Judged(NamedTuple):
 
 def _judge_noisy(fit: ErrorsInVariablesRegressor, X: Data, y: Data, *bars: Data) -> _Judged:
     rows = fit._rows(X, y, *bars)
-    flagged = fit._law.outlier_scores(rows, search_rows(rows)) > 0.5
+    flagged = fit._law.law.with_background(search_rows(rows)).outlier_scores(rows) > 0.5
     values, sizes = undo_conditioning(rows, fit._drawn)
     return _Judged(values, sizes, flagged, fit.scatter_, fit.confidence_band)
 
 
 def _exact_band(fit: MMDRegressor, X: Floats, level: float) -> Floats:
-    estimates = fit._estimates
-    design, at = (
-        np.column_stack([np.ones(len(X)), X - fit._centre]),
-        estimates.positions("_height", "coef"),
-    )
-    variances = np.sum(design @ estimates.covariance[np.ix_(at, at)] * design, axis=1)
-    reach = estimates.multiplier(level) * np.sqrt(np.abs(variances))
-    return np.asarray(fit.predict(X)[:, None] + np.outer(reach, [-1, 1]))
+    return np.asarray(fit.predict(X)[:, None] + fit._estimates.band(X - fit._centre, level))
 
 
 def _judge_exact(fit: MMDRegressor, X: Data, y: Data, *bars: Data) -> _Judged:
@@ -57,7 +49,7 @@ def _judge_exact(fit: MMDRegressor, X: Data, y: Data, *bars: Data) -> _Judged:
         raise ValueError("an MMDRegressor takes no error bars; use ErrorsInVariablesRegressor")
     scale = max(fit.scale_, np.finfo(float).tiny)
     residuals = np.clip(rows.values[:, 0] - fit.predict(X), -40 * scale, 40 * scale)
-    flagged = from_normal_scores(residuals / scale, rows) > 0.5
+    flagged = outlier_scores(residuals / scale, rows) > 0.5
     values = np.hstack([rows.covariates, rows.values])
     return _Judged(values, None, flagged, fit.scale_, partial(_exact_band, fit))
 

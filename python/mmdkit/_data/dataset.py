@@ -1,0 +1,76 @@
+"""Where a fit's rows are: in memory, or in the blocks of Dask arrays."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._typing import Bools, Floats
+from .rows import Rows, map_chunks
+
+# A function of θ that is a weighted mean over some rows.
+RowMean = Callable[[Floats], Floats]
+# Sets such a function up for any rows, and gives their total weight in it.
+Builder = Callable[[Rows], tuple[RowMean, float]]
+
+
+def noisy_columns(rows: Rows) -> Bools:
+    if rows.noise is None:
+        return np.zeros(rows.values.shape[1], dtype=bool)
+    # The first rows nearly always settle it.
+    return np.array([sds[:100].any() or sds.any() for sds in rows.noise.bars.sds.T])
+
+
+def _block_mean(build: Builder, rows: Rows, theta: Floats) -> tuple[Floats, float]:
+    mean, weight = build(rows)
+    return mean(theta), weight
+
+
+def _average(parts: Sequence[tuple[Floats, float]]) -> Floats:
+    means, weights = zip(*parts, strict=True)
+    return np.asarray(np.average(means, axis=0, weights=weights))
+
+
+@dataclass(frozen=True)
+class Dataset:
+    sample: Rows  # which sets the fit up, and has the `size` of all rows
+    noisy: Bools  # for each column as it was read, whether any row has an error in it
+    n_rows: int
+    rows: Rows | None = None  # all of them in the user's order, if they are in memory
+    tidy: Rows | None = None  # the same after `Rows.tidy`
+    blocks: Sequence[Any] = ()  # otherwise: delayed Rows
+
+    @classmethod
+    def of(cls, rows: Rows) -> "Dataset":
+        """With all of these rows as its sample."""
+        return cls(rows, noisy_columns(rows), len(rows), rows, rows)
+
+    def map(self, change: Callable[[Rows], Rows]) -> "Dataset":
+        """With a change that keeps the rows and their order."""
+        if self.rows is None or self.tidy is None:
+            from dask.delayed import delayed
+
+            blocks = [delayed(change)(block) for block in self.blocks]
+            return replace(self, sample=change(self.sample), blocks=blocks)
+        rows = change(self.rows)
+        tidy = rows if self.tidy is self.rows else change(self.tidy)
+        sample = tidy if self.sample is self.tidy else change(self.sample)
+        return replace(self, sample=sample, rows=rows, tidy=tidy)
+
+    def mean(self, build: Builder) -> RowMean | None:
+        """The function for all rows, or None if the sample is all rows."""
+        if self.sample is self.tidy:
+            return None
+        if self.tidy is not None:
+            parts = map_chunks(build, self.tidy)
+            return lambda theta: _average([(mean(theta), weight) for mean, weight in parts])
+        from dask.base import compute
+        from dask.delayed import delayed
+
+        sent, mean = delayed(build, traverse=False).persist(), delayed(_block_mean)
+        return lambda theta: _average(compute(*(mean(sent, part, theta) for part in self.blocks)))
+
+    def per_row(self, function: Callable[[Rows], Floats]) -> Floats | None:
+        """One number for each row in the user's order, if the rows are in memory."""
+        return None if self.rows is None else np.concatenate(map_chunks(function, self.rows))

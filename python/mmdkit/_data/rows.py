@@ -1,0 +1,173 @@
+"""The rows that a fit sees, with their weights and their noise."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from .._input import ErrorBars, Table, check_same_rows, read_vector
+from .._input.table import reject_rows
+from .._threads import map_threads
+from .._typing import Data, Floats, Ints
+from ..noise._laws import Gaussian
+from ..noise._measurement import Noise
+
+# Up to here, rows are sorted and merged, and the sandwich uses them all.
+_SMALL = 20_000
+_LARGEST_SAMPLE = 200_000
+PILOT_ROWS = 4000  # behind starts and default kernels
+_CHUNK_ROWS = 2**15  # whose temporary arrays stay in the cache
+
+T = TypeVar("T")
+
+
+def sample_size(n: int) -> int:
+    """How many of n rows set up a fit and give its standard errors."""
+    return min(n, max(_SMALL, n // 10), _LARGEST_SAMPLE)
+
+
+def sample_positions(n: int, size: int) -> Ints:
+    """A fixed random subset, so that a fit without simulation is reproducible without a seed."""
+    return np.sort(np.random.default_rng(0).choice(n, size, replace=False, shuffle=False))
+
+
+@dataclass(frozen=True)
+class Rows:
+    values: Floats  # (n, d): what the model draws
+    covariates: Floats  # (n, q): what it conditions on
+    noise: Noise | None
+    weights: Floats  # (n,), positive
+    # (n,): the weight of one observation, so that a row stands for weights / unit_weights of them
+    unit_weights: Floats
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def size(self) -> float:
+        """The number of observations; Kish's effective number if they differ in weight."""
+        return float(self.weights.sum() ** 2 / (self.weights @ self.unit_weights))
+
+    def take(self, rows: Ints | slice) -> "Rows":
+        return Rows(
+            self.values[rows],
+            self.covariates[rows],
+            self.noise and self.noise.take(rows),
+            self.weights[rows],
+            self.unit_weights[rows],
+        )
+
+    def recentred(self) -> "Rows":
+        """Less the middle of the noise, for heuristics that take errors to be centred."""
+        if self.noise is None or not self.noise.middles.any():
+            return self
+        return replace(self, values=self.values - self.noise.offsets)
+
+    def with_gaussian_noise(self) -> "Rows":
+        """With Gaussian noise of about the same centre and size, for rough fits."""
+        noise = self.noise
+        if noise is None or noise.gaussian:
+            return self
+        normal = Noise((Gaussian(),) * len(noise.laws), ErrorBars(noise.bars.sds * noise.sizes))
+        return replace(self.recentred(), noise=normal)
+
+    @property
+    def typical_errors(self) -> Floats:
+        """(d,): the median sd of each column's noise."""
+        if self.noise is None:
+            return np.zeros(self.values.shape[1])
+        return np.asarray(np.median(self.noise.bars.sds, axis=0) * self.noise.sizes)
+
+    def select(self, columns: Ints) -> "Rows":
+        return replace(
+            self, values=self.values[:, columns], noise=self.noise and self.noise.select(columns)
+        )
+
+    def tidy(self) -> "Rows":
+        """Drop weightless rows. Sort a small sample and merge its repeats, so that the fit does
+        not depend on row order, and a whole-number weight acts just as repeated rows do."""
+        rows = self if self.weights.all() else self.take(np.flatnonzero(self.weights))
+        if len(rows) > _SMALL:
+            return rows
+        rows = rows.take(np.argsort(rows.values[:, 0]))
+        if np.diff(rows.values[:, 0]).all():
+            return rows
+        keys = [rows.values, rows.covariates, rows.unit_weights[:, None]]
+        if rows.noise and len(rows.noise.bars.values) > 1:
+            keys.append(rows.noise.bars.values.reshape(len(rows), -1))
+        key = np.hstack(keys)
+        order = np.lexsort(key.T[::-1])
+        firsts = np.flatnonzero(np.r_[True, np.diff(key[order], axis=0).any(axis=1)])
+        weights = np.add.reduceat(rows.weights[order], firsts)
+        return replace(rows.take(order[firsts]), weights=weights)
+
+    def spread(self, count: int) -> Ints:
+        """At most `count` row numbers, repeated so that they all have the same weight."""
+        n = len(self)
+        if (self.weights == self.weights[0]).all() and (n >= count or self.size < n + 0.5):
+            return np.arange(n) if n <= count else sample_positions(n, count)
+        whole = (self.unit_weights == 1).all()
+        count = min(count, round(self.size) if whole else 4 * n)
+        order = np.random.default_rng(0).permutation(n)
+        cumulative = np.cumsum(self.weights[order])
+        levels = (np.arange(count) + 0.5) * (cumulative[-1] / count)
+        return np.sort(order[np.searchsorted(cumulative, levels)])
+
+    @property
+    def varied_noise(self) -> bool:
+        """Whether each row has an error bar of its own."""
+        return self.noise is not None and len(self.noise.bars.values) > 1
+
+    @property
+    def row_weight(self) -> float:
+        """The weight that counts as one observation in a likelihood of equally weighted rows."""
+        return float(self.weights.sum() / min(self.size, len(self)))
+
+    def evenly_weighted(self, count: int) -> "Rows":
+        """At most `count` rows of equal weight that stand for all, and have about their `size`."""
+        if len(self) <= count and (self.weights == 1).all():
+            return self
+        picked = self.spread(count)
+        weights = np.full(len(picked), self.weights.sum() / len(picked))
+        return replace(self.take(picked), weights=weights)
+
+    def sample(self) -> "Rows":
+        """These rows, or a sample of them if there are very many."""
+        count = sample_size(len(self))
+        return self if count == len(self) else self.evenly_weighted(count)
+
+
+def map_chunks(function: Callable[[Rows], T], rows: Rows) -> list[T]:
+    """Apply a function to fixed chunks of rows, in parallel."""
+    chunks = [rows.take(slice(i, i + _CHUNK_ROWS)) for i in range(0, len(rows), _CHUNK_ROWS)]
+    return map_threads(function, chunks)
+
+
+def make_rows(values: Floats, noise: Noise | None, sample_weight: Data, X: Table) -> Rows:
+    """Rows without covariates, for the table X."""
+    return Rows(values, np.empty((len(values), 0)), noise, *read_weights(sample_weight, X))
+
+
+def check_enough_rows(rows: Rows, needed: int, purpose: str) -> None:
+    if rows.size < needed - 1e-9:
+        raise ValueError(
+            f"X has too few rows (n_samples={rows.size:.3g}); {purpose} needs at least {needed}"
+        )
+
+
+def read_weights(sample_weight: Data, sample: Table) -> tuple[Floats, Floats]:
+    """Weights and unit weights. Whole numbers count repeated rows; other weights are relative."""
+    ones = np.ones(sample.n)
+    if sample_weight is None:
+        return ones, ones
+    table = read_vector("sample_weight", sample_weight)
+    check_same_rows(sample, table)
+    reject_rows("sample_weight", table.values < 0, "a negative value", "weights must be at least 0")
+    weights = table.values[:, 0]
+    if not weights.any():
+        raise ValueError("sample_weight is zero in every row; at least one weight must be non-zero")
+    if (weights == np.round(weights)).all():
+        return weights, ones
+    return weights / weights.max(), weights / weights.max()

@@ -1,0 +1,165 @@
+"""Robust logistic regression by minimum MMD."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d
+
+from .._dask import is_dask_array
+from .._data.load import load
+from .._data.rows import Rows, make_rows
+from .._input import Table, check_same_rows, make_rng, read_vector
+from .._input.labels import is_pandas
+from .._input.table import reject_rows
+from .._models.glm.families import Logistic
+from .._storage import public
+from .._typing import Data, Floats, Seed
+from ..kernels import Kernel
+from .base import read_features
+from .linear_predictor import LinearPredictor
+
+
+def _read_labels(y: Data) -> Any:
+    """An (n,) array of the user's own labels."""
+    if y is None:
+        raise ValueError("this estimator requires y to be passed, but the target y is None")
+    labels = np.asarray(y)
+    if labels.dtype.kind in "biufc":
+        read_vector("y", y)  # refuses NaN and masked values
+    elif labels.dtype.kind == "O":
+        missing = [type(v).__name__ in ("NoneType", "NAType") or v != v for v in labels.ravel()]
+        reject_rows("y", np.array(missing), "a missing value (NaN)", "drop or fill that row")
+    return column_or_1d(labels, warn=True)
+
+
+def _classes(labels: Any) -> Any:
+    check_classification_targets(labels)
+    classes = np.unique(labels)
+    if len(classes) != 2:
+        only = "Only binary classification is supported. " if len(classes) > 2 else ""
+        raise ValueError(f"{only}y has {len(classes)} class(es), and logistic regression needs two")
+    return classes
+
+
+def _read(positive: Any, X: Data, y: Data, sample_weight: Data) -> tuple[Table, Rows]:
+    table = read_features(X)
+    values = np.reshape(np.asarray(y) == positive, (-1, 1)).astype(float)
+    check_same_rows(table, Table("y", values, index=y.index if is_pandas(y) else None))
+    return table, replace(make_rows(values, None, sample_weight, table), covariates=table.values)
+
+
+@public("mmdkit")
+class MMDClassifier(ClassifierMixin, LinearPredictor):  # type: ignore[misc]
+    """Binary logistic regression that ignores mislabelled rows, at leverage points too.
+
+    Parameters
+    ----------
+    kernel_x : Kernel, optional
+        A kernel on the covariates, which gives the estimator θ̂ of Alquier & Gerber (2024).
+        Without one, this is their θ̃.
+    kernel : Kernel, optional
+        On the class, coded 0 and 1. Any kernel gives the Brier score. By default rows are also
+        weighted, for efficiency and against leverage.
+    solver, contamination, max_iter, callback, verbose, random_state
+        As for `MMDEstimator`.
+
+    Attributes
+    ----------
+    classes_ : (2,) array
+    coef_ : (p,) array
+    intercept_ : float
+        Of the log odds of ``classes_[1]``.
+    coef_stderr_, intercept_stderr_
+        Infinite for a parameter that the data do not determine, as when X separates the classes.
+    inlier_fraction_, outlier_score_, outliers_
+        As for `MMDEstimator`. A row is an outlier if its label is very unlikely.
+    kernel_, kernel_x_, solver_, converged_, n_iter_, loss_curve_
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(2000, 1))
+    >>> y = 2 * X[:, 0] + rng.logistic(size=2000) > 0
+    >>> X[:200], y[:200] = 6, False
+    >>> mk.MMDClassifier().fit(X, y).coef_.round()
+    array([2.])
+    """
+
+    def __init__(
+        self,
+        *,
+        kernel_x: Kernel | None = None,
+        kernel: Kernel | None = None,
+        solver: str = "auto",
+        contamination: float | str = "auto",
+        max_iter: int = 1000,
+        callback: Callable[[Any], object] | None = None,
+        verbose: bool | None = None,
+        random_state: Seed = None,
+    ) -> None:
+        self.kernel_x = kernel_x
+        self.kernel = kernel
+        self.solver = solver
+        self.contamination = contamination
+        self.max_iter = max_iter
+        self.callback = callback
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def fit(self, X: Data, y: Data, *, sample_weight: Data = None) -> Self:
+        """Fit the regression.
+
+        Parameters
+        ----------
+        X : (n, p) array-like, data frame or Dask array
+        y : (n,) array-like
+            Labels of two classes.
+        sample_weight : (n,), optional
+            Whole numbers count repeated rows. Other weights are relative.
+        """
+        classes = _classes(_read_labels(np.asarray(np.unique(y)) if is_dask_array(y) else y))
+        table, data = load(partial(_read, classes[1]), X=X, y=y, sample_weight=sample_weight)
+        if np.ptp(data.sample.values) == 0:
+            raise ValueError("y has 1 class among the rows that have weight; it needs two")
+        return self._fit_family(Logistic(), 1.0, table, data, classes_=classes)
+
+    def decision_function(self, X: Data) -> Floats:
+        """The log odds of ``classes_[1]``, as (n,)."""
+        return self._eta(X)
+
+    def predict_proba(self, X: Data) -> Floats:
+        """The probability of each class, as (n, 2)."""
+        return np.asarray(special.expit(np.outer(self._eta(X), [-1, 1])))
+
+    def predict_log_proba(self, X: Data) -> Floats:
+        """The logarithm of `predict_proba`."""
+        return np.asarray(special.log_expit(np.outer(self._eta(X), [-1, 1])))
+
+    def predict(self, X: Data) -> Any:
+        """The likelier class of each row."""
+        likelier = self._eta(X) > 0
+        return self.classes_[likelier.astype(np.intp)]
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """The share of rows whose class is predicted."""
+        predicted, labels = self.predict(X), _read_labels(y)
+        weights = _read(self.classes_[1], X, y, sample_weight)[1].weights
+        return float(accuracy_score(labels, predicted, sample_weight=weights))
+
+    def sample(self, X: Data, random_state: Seed = None) -> Any:
+        """Draw one label for each row of X. The seed defaults to the estimator's."""
+        eta = self._eta(X)
+        rng = make_rng(self.random_state if random_state is None else random_state)
+        return self.classes_[(eta > rng.logistic(size=len(eta))).astype(np.intp)]

@@ -1,0 +1,248 @@
+"""Linear regression with errors in the variables."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import ClassVar, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
+
+from .._data.load import load
+from .._data.rows import Rows, check_enough_rows, make_rows
+from .._engine.control import Control
+from .._engine.driver import FitResult
+from .._input import check_count, check_number, make_rng, read_error_bars, read_table
+from .._models.mixture.fitted import FittedMixture
+from .._models.mixture.model import MixtureModel
+from .._models.mixture.parameters import Parametrisation
+from .._models.mixture.quantities import line_quantities, pivot
+from .._models.mixture.search import check_size
+from .._models.mixture.starts import regression_starts
+from .._resistant.design import Design, whiten
+from .._storage import public
+from .._typing import Bools, Data, Floats, Seed
+from ..noise._measurement import read_noise
+from .base import Fitted
+from .goodness import GoodnessOfFitResult
+from .latent import LatentEstimator
+from .regression_rows import condition_on_exact, read_regression, regression_rows, undo_conditioning
+
+_ERROR_BARS = {"x_err": True, "y_err": True, "err_cov": True}
+
+
+def _flag(
+    noisy: Bools, exact: Design, result: FitResult[MixtureModel], fitted: FittedMixture
+) -> None:
+    swamped, collinear = np.zeros((2, len(noisy)), dtype=bool)
+    swamped[noisy], collinear[~noisy] = fitted.swamped(result.model.subset), exact.collinear
+    result.estimates.flag_slopes(
+        swamped, "the noise in x swamps its spread, or noisy columns of X are collinear"
+    )
+    result.estimates.flag_slopes(collinear, "columns of X are constant or collinear")
+
+
+@public("mmdkit")
+class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: ignore[misc]
+    """y = intercept + coef · x + scatter, for x and y measured with known errors.
+
+    The true values of noisy covariates follow a Gaussian mixture. A covariate with no error in any
+    row is exact: the fit conditions on it, and lets the mixture shift with it.
+
+    Parameters
+    ----------
+    n_components : int or "auto"
+        Of the mixture for the true covariates.
+    noise : str, law, frozen scipy.stats distribution, callable, or a list
+        As for `DeconvolutionMixture`. A list has one law for each column of X, then one for y.
+    noise_pairing, solver, refine, contamination, max_iter, callback, verbose, random_state
+        As for `DeconvolutionMixture`.
+    kernel : Kernel, optional
+        On the columns [X, y], in the data's units. By default it is scaled to the noisy
+        covariates and to the residual.
+
+    Attributes
+    ----------
+    coef_ : (p,) array
+    intercept_ : float
+    scatter_ : float
+        The sd of the true y about the line.
+    coef_stderr_, intercept_stderr_, scatter_stderr_
+        Infinite for a parameter that the data do not determine.
+    n_components_, inlier_fraction_, outlier_score_, outliers_, noise_pairing_, refined_
+        As for `DeconvolutionMixture`. The outlier score judges y given x.
+    kernel_ : Kernel
+        The default one acts on the noisy covariates and y.
+    solver_, converged_, n_iter_, loss_curve_
+
+    Examples
+    --------
+    >>> table = mk.datasets.load_tully_fisher()
+    >>> line = mk.ErrorsInVariablesRegressor()
+    >>> line.fit(table.X, table.y, x_err=table.x_err, y_err=table.y_err).coef_.round()
+    array([-9.])
+    """
+
+    __metadata_request__fit: ClassVar = _ERROR_BARS
+    __metadata_request__score: ClassVar = _ERROR_BARS
+
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        *,
+        x_err: Data = None,
+        y_err: Data = None,
+        err_cov: Data = None,
+        sample_weight: Data = None,
+    ) -> Self:
+        """Fit the line.
+
+        Parameters
+        ----------
+        X : (n, p) array-like, data frame or Dask array
+        y : (n,) array-like
+        x_err : scalar, (n,), (n, p) or (1, p), optional
+        y_err : scalar or (n,), optional
+            Standard deviations of independent errors.
+        err_cov : (n, p + 1, p + 1) or (p + 1, p + 1), optional
+            Covariances of the errors of [X, y].
+        sample_weight : (n,), optional
+            Whole numbers count repeated rows. Other weights are relative.
+        """
+        bars = {"x_err": x_err, "y_err": y_err, "err_cov": err_cov}
+        read = partial(read_regression, self.noise)
+        table, whole = load(read, X=X, y=y, sample_weight=sample_weight, **bars)
+        # Wider tables than that get the smallest coefficients that fit, marked as not identified.
+        check_enough_rows(whole.sample, min(table.d + 3, 10), f"a fit to {table.d} covariate(s)")
+        noisy = whole.noisy[:-1]
+        drawn, m = np.append(noisy, True), int(noisy.sum())
+        check_size(Parametrisation(self._asked_components() or 1, m, m + 1, table.d - m))
+
+        def solve(control: Control) -> Fitted:
+            kernel = self._user_kernel(whole, table.columns, np.flatnonzero(drawn))
+            data = whole.map(partial(condition_on_exact, drawn=drawn))
+            exact = whiten(data.sample.covariates, data.sample.weights)
+            starts = partial(regression_starts, exact=exact)
+            present, flag = partial(line_quantities, noisy), partial(_flag, noisy, exact)
+            given = any(value is not None for value in bars.values())
+            return self._solve(
+                data, starts, kernel, present, flag, control, _had_error_bars=given, _drawn=drawn
+            )
+
+        return self._fit(table, solve)
+
+    def _rows(
+        self, X: Data, y: Data, x_err: Data, y_err: Data, err_cov: Data, sample_weight: Data = None
+    ) -> Rows:
+        table = self._read_new(X, in_order=x_err is not None or err_cov is not None)
+        self._check_error_bars(any(value is not None for value in (x_err, y_err, err_cov)))
+        rows = regression_rows(self.noise, table, y, x_err, y_err, err_cov, sample_weight)
+        return condition_on_exact(rows, self._drawn)
+
+    def _from_pivot(self, values: Floats) -> Floats:
+        return values - pivot(self._drawn[:-1], self._law.law.coordinates)
+
+    def predict(self, X: Data, *, x_err: Data = None) -> Floats:
+        """The expected true y.
+
+        Without `x_err`, X holds true values and this is the line. With it, X holds measurements,
+        and this is the line at the posterior mean of their true values, which predicts better.
+        """
+        table = self._read_new(X, in_order=x_err is not None)
+        values, noisy = table.values, self._drawn[:-1]
+        if x_err is not None:
+            laws = self.noise[:-1] if isinstance(self.noise, list | tuple) else self.noise
+            noise = read_noise(laws, read_error_bars(table, x_err, name="x_err"), table.d, "x_err")
+            rows = condition_on_exact(make_rows(values, noise, None, table), noisy)
+            if noisy.any():
+                values = values.copy()
+                values[:, noisy] = self._law.covariates_only().denoise(rows)[0]
+        return np.asarray(self._estimates.value("_height") + self._from_pivot(values) @ self.coef_)
+
+    def confidence_band(self, X: Data, level: float = 0.95) -> Floats:
+        """Pointwise limits of the line at true values X, as (n, 2). It leaves out the scatter."""
+        gaps = self._from_pivot(self._read_new(X).values)
+        reach = self._estimates.band(gaps, check_number("level", level, 0, 1))
+        return np.asarray(self.predict(X)[:, None] + reach)
+
+    def denoise(
+        self, X: Data, y: Data, *, x_err: Data = None, y_err: Data = None, err_cov: Data = None
+    ) -> tuple[Floats, Floats]:
+        """The posterior mean and standard deviation of the true [X, y], both (n, p + 1)."""
+        rows = self._rows(X, y, x_err, y_err, err_cov)
+        means = undo_conditioning(rows, self._drawn)[0]
+        sds = np.zeros_like(means)
+        means[:, self._drawn], sds[:, self._drawn] = self._law.denoise(rows)
+        return means, sds
+
+    def sample(
+        self, n_samples: int = 1, random_state: Seed = None, *, exact: Data = None
+    ) -> tuple[Floats, Floats]:
+        """Draw true values, as X and y.
+
+        The fit has no law for exact covariates. Give their values in `exact`, with one column
+        for each, and one row or `n_samples` rows.
+        """
+        law, drawn, n = self._law, self._drawn, check_count("n_samples", n_samples)
+        given = np.empty((1, 0)) if exact is None else read_table("exact", exact).values
+        if given.shape[1] != np.sum(~drawn) or len(given) not in (1, n):
+            raise ValueError(
+                f"exact has shape {given.shape}; it must give the fit's {np.sum(~drawn)} exact "
+                f"covariate(s), in 1 or {n} rows"
+            )
+        values = np.empty((n, len(drawn)))
+        values[:, ~drawn] = given
+        rng = make_rng(self.random_state if random_state is None else random_state)
+        values[:, drawn] = law.draw(values[:, ~drawn], rng)
+        return values[:, :-1], values[:, -1]
+
+    def score(
+        self,
+        X: Data,
+        y: Data,
+        *,
+        x_err: Data = None,
+        y_err: Data = None,
+        err_cov: Data = None,
+        sample_weight: Data = None,
+    ) -> float:
+        """The mean log density of noisy rows under the noise-convolved model; R² for exact rows.
+
+        One percent of the density is a broad background that depends on the fit's data alone, so
+        that outliers cannot decide between candidates.
+        """
+        rows = self._rows(X, y, x_err, y_err, err_cov, sample_weight)
+        if rows.noise is None:
+            return float(r2_score(rows.values[:, -1], self.predict(X), sample_weight=rows.weights))
+        return self._law.score(rows)
+
+    def goodness_of_fit(
+        self,
+        X: Data,
+        y: Data,
+        *,
+        x_err: Data = None,
+        y_err: Data = None,
+        err_cov: Data = None,
+        n_resamples: int = 199,
+        n_jobs: int | None = -1,
+        random_state: Seed = None,
+    ) -> GoodnessOfFitResult:
+        """Test whether the noise-convolved model describes the data that it was fitted to.
+
+        Outliers count against it; leave out ``outliers_`` to test the rest.
+        """
+
+        def refit(replica: Self, rows: Rows) -> None:
+            values, bars = undo_conditioning(rows, self._drawn)
+            if bars is None or bars.ndim == 3:
+                replica.fit(values[:, :-1], values[:, -1], err_cov=bars)
+            else:
+                replica.fit(values[:, :-1], values[:, -1], x_err=bars[:, :-1], y_err=bars[:, -1:])
+
+        rows = self._rows(X, y, x_err, y_err, err_cov)
+        return self._goodness_of_fit(rows, refit, n_resamples, n_jobs, random_state)
+
+    def _summary_labels(self) -> dict[str, Sequence[str | None]]:
+        return {"coef": self._feature_names}

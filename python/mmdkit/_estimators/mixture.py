@@ -1,0 +1,265 @@
+"""The latent density behind noisy measurements."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
+from sklearn.base import DensityMixin
+
+from .._data.load import load
+from .._data.rows import Rows, check_enough_rows, make_rows
+from .._engine.control import Control
+from .._engine.driver import FitResult
+from .._input import Table, check_count, check_number, make_rng, read_error_bars
+from .._models.mixture.fitted import FittedMixture
+from .._models.mixture.model import MixtureModel
+from .._models.mixture.parameters import Parametrisation
+from .._models.mixture.quantities import mixture_quantities
+from .._models.mixture.search import check_size
+from .._models.mixture.starts import mixture_start
+from .._storage import public
+from .._typing import Data, Floats, Seed
+from ..noise._measurement import read_noise
+from .base import Fitted, read_features, refuse_error_bars_as_y
+from .goodness import GoodnessOfFitResult
+from .latent import LatentEstimator
+
+_ERROR_BARS = {"err": True, "err_cov": True}
+
+
+def _rows(noise: Any, X: Table, err: Data, err_cov: Data, sample_weight: Data = None) -> Rows:
+    bars = read_error_bars(X, err, err_cov)
+    return make_rows(X.values, read_noise(noise, bars, X.d, "err or err_cov"), sample_weight, X)
+
+
+def _read(noise: Any, X: Data, **per_row: Data) -> tuple[Table, Rows]:
+    table = read_features(X)
+    return table, _rows(noise, table, **per_row)
+
+
+def _flag_unresolved(result: FitResult[MixtureModel], fitted: FittedMixture) -> None:
+    estimates, swamped = result.estimates, fitted.swamped(result.model.subset)
+    several = len(estimates.values["weights"]) > 1
+    if swamped.any():
+        reason = "the noise swamps the signal, so the data give only an upper limit on the spread"
+        estimates.unidentified["covariances"] = reason
+        for name in ("weights", "means"):
+            estimates.flag(name, several and swamped.all(), reason)
+    if estimates.errors["weights"].max() > 0.3:
+        estimates.unidentified.setdefault("weights", "the data cannot tell the components apart")
+
+
+@public("mmdkit")
+class DeconvolutionMixture(DensityMixin, LatentEstimator):  # type: ignore[misc]
+    """A Gaussian mixture for the true values behind noisy measurements.
+
+    The mixture, with the rows' noise added, is matched to the data. The fit ignores outliers, and
+    takes noise of any known law.
+
+    Parameters
+    ----------
+    n_components : int or "auto"
+        ``"auto"`` chooses up to 200, by BIC under a likelihood that allows for outliers.
+    noise : str, law, frozen scipy.stats distribution, callable, or a list with one for each column
+        The law of the errors, which error bars multiply. ``"gaussian"``, ``"laplace"``,
+        ``"uniform"`` and ``mk.noise.StudentT(df)`` have unit variance.
+    noise_pairing : {"auto", "paired", "pooled"}
+        Whether the model meets a row with that row's error bar, or with a random row's.
+        ``"auto"`` pairs, unless error bars follow the value: then it models that trend.
+    kernel : Kernel, optional
+        In the data's units. By default it is scaled to the components.
+    solver : {"auto", "exact", "sgd"}
+        ``"auto"`` takes the closed form wherever it applies and is the faster.
+    refine : bool
+        End with a step under the fitted model's own Fisher kernel: a likelihood in which each row
+        counts by its probability of being an inlier. False gives plain convMMD, as does a `kernel`,
+        ``solver="sgd"``, or a model or noise law that has no density.
+    contamination : "auto" or float
+        The share of outliers. At zero a refined fit is maximum likelihood, and a fit with a
+        `kernel` is the published estimator.
+    max_iter : int
+    callback : callable, optional
+        Called with a `FitProgress` after each iteration. It stops the fit by returning True.
+    verbose : bool, optional
+        Show a progress bar. By default one appears, in a terminal or a notebook, after two seconds.
+    random_state : int, optional
+        Seeds SGD and ``sample``. The exact solver is deterministic.
+
+    Attributes
+    ----------
+    weights_, means_, covariances_ : (K,), (K, d) and (K, d, d) arrays
+        Ordered by the first column's mean.
+    weights_stderr_, means_stderr_, covariances_stderr_ : arrays
+    n_components_ : int
+    inlier_fraction_ : float
+    outlier_score_, outliers_ : (n,) arrays
+        Each row's probability of being an outlier, and whether that exceeds a half.
+        None after a fit on Dask arrays of more than 20,000 rows.
+    noise_pairing_ : {"paired", "pooled", "trend"}
+    refined_ : bool
+    kernel_ : Kernel
+        That of plain convMMD at this fit.
+    solver_, converged_, n_iter_, loss_curve_
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> true = rng.choice([-2.0, 2.0], 2000) + 0.3 * rng.normal(size=2000)
+    >>> err = rng.uniform(0.3, 1.2, 2000)
+    >>> X = (true + err * rng.normal(size=2000))[:, None]
+    >>> mk.DeconvolutionMixture().fit(X, err=err).means_.round()
+    array([[-2.],
+           [ 2.]])
+    """
+
+    __metadata_request__fit: ClassVar = _ERROR_BARS
+    __metadata_request__score: ClassVar = _ERROR_BARS
+
+    def fit(
+        self,
+        X: Data,
+        y: Data = None,
+        *,
+        err: Data = None,
+        err_cov: Data = None,
+        sample_weight: Data = None,
+    ) -> Self:
+        """Fit the latent mixture.
+
+        Parameters
+        ----------
+        X : (n, d) array-like, data frame or Dask array
+        y : ignored
+        err : scalar, (n,), (n, d) or (1, d), optional
+            Standard deviations of independent errors.
+        err_cov : (n, d, d) or (d, d), optional
+            Covariances of correlated errors.
+        sample_weight : (n,), optional
+            Whole numbers count repeated rows. Other weights are relative.
+        """
+        read = partial(_read, self.noise)
+        table, data = load(read, X=X, err=err, err_cov=err_cov, sample_weight=sample_weight)
+        count = self._asked_components() or 1
+        check_enough_rows(data.sample, 2 * count + 1, f"a mixture of {count} component(s)")
+        check_size(Parametrisation(count, table.d, table.d, 0))
+        given = err is not None or err_cov is not None
+        if not given:
+            refuse_error_bars_as_y(table, y)
+
+        def solve(control: Control) -> Fitted:
+            kernel = self._user_kernel(data, table.columns, np.arange(table.d))
+            return self._solve(
+                data,
+                lambda rows: [mixture_start(rows)],
+                kernel,
+                mixture_quantities,
+                _flag_unresolved,
+                control,
+                _had_error_bars=given,
+            )
+
+        return self._fit(table, solve)
+
+    def _noisy_rows(self, X: Data, err: Data, err_cov: Data, sample_weight: Data = None) -> Rows:
+        table = self._read_new(X, in_order=err is not None or err_cov is not None)
+        self._check_error_bars(err is not None or err_cov is not None)
+        return _rows(self.noise, table, err, err_cov, sample_weight)
+
+    def _exact_rows(self, X: Data) -> Rows:
+        table = self._read_new(X)
+        return make_rows(table.values, None, None, table)
+
+    def score_samples(self, X: Data) -> Floats:
+        """The log of the latent density at exact points, as (n,)."""
+        return self._law.log_density(self._exact_rows(X), sharp=True)
+
+    def confidence_band(self, X: Data, level: float = 0.95) -> Floats:
+        """Pointwise limits of the latent density itself at exact points, as (n, 2).
+
+        The band is symmetric in the density's square root.
+        """
+        return self._density_band(self._read_new(X).values, slice(None), level)[1]
+
+    def _density_band(self, points: Floats, columns: slice, level: float) -> tuple[Floats, Floats]:
+        """The latent density of some columns, and its limits."""
+        estimates = self._estimates
+        multiplier = estimates.multiplier(check_number("level", level, 0, 1))
+        density, gradient = self._law.density_gradient(points, columns)
+        spread = np.sqrt(np.abs(np.einsum("ij,ij->i", gradient @ estimates.covariance, gradient)))
+        factors = np.maximum(1 + np.outer(spread, [-multiplier, multiplier]) / 2, 0) ** 2
+        return density, density[:, None] * factors
+
+    def sample(self, n_samples: int = 1, random_state: Seed = None) -> Floats:
+        """Draw true values, as (n_samples, d). The seed defaults to the estimator's."""
+        rng = make_rng(self.random_state if random_state is None else random_state)
+        return self._law.draw(np.empty((check_count("n_samples", n_samples), 0)), rng)
+
+    def denoise(self, X: Data, *, err: Data = None, err_cov: Data = None) -> tuple[Floats, Floats]:
+        """The posterior mean and standard deviation of each true value, both (n, d).
+
+        A row that the mixture does not describe keeps its measurement and its error bar.
+        """
+        return self._law.denoise(self._noisy_rows(X, err, err_cov))
+
+    def score(
+        self,
+        X: Data,
+        y: Data = None,
+        *,
+        err: Data = None,
+        err_cov: Data = None,
+        sample_weight: Data = None,
+    ) -> float:
+        """The mean log density of noisy rows under the noise-convolved mixture.
+
+        One percent of the density is a broad background that depends on the fit's data alone, so
+        that outliers cannot decide between candidates.
+        """
+        return self._law.score(self._noisy_rows(X, err, err_cov, sample_weight))
+
+    def goodness_of_fit(
+        self,
+        X: Data,
+        *,
+        err: Data = None,
+        err_cov: Data = None,
+        n_resamples: int = 199,
+        n_jobs: int | None = -1,
+        random_state: Seed = None,
+    ) -> GoodnessOfFitResult:
+        """Test whether the noise-convolved mixture describes the data that it was fitted to.
+
+        Outliers count against it; leave out ``outliers_`` to test the rest.
+        """
+        name = "err" if err_cov is None else "err_cov"
+
+        def refit(replica: Self, rows: Rows) -> None:
+            replica.fit(rows.values, **{name: rows.noise and rows.noise.bars.values})
+
+        rows = self._noisy_rows(X, err, err_cov)
+        return self._goodness_of_fit(rows, refit, n_resamples, n_jobs, random_state)
+
+    def _summary_labels(self) -> dict[str, Sequence[str | None]]:
+        names, components = self._feature_names, range(self.n_components_)
+        return {
+            "weights": [f"weight {k}" for k in components],
+            "means": [f"mean {k}: {name}" for k in components for name in names],
+            "covariances": [
+                f"variance {k}: {a}" if i == j else f"covariance {k}: {a}, {b}" if i < j else None
+                for k in components
+                for i, a in enumerate(names)
+                for j, b in enumerate(names)
+            ],
+        }
+
+    def _matching_values(self, replica: Self) -> dict[str, Any]:
+        to_z = self._law.law.coordinates.map.T
+        origin = self.means_[0]
+        costs = cdist(
+            (self.means_ - origin) @ to_z, (replica.means_ - origin) @ to_z, "sqeuclidean"
+        )
+        order = linear_sum_assignment(costs)[1]
+        return {name: value[order] for name, value in super()._matching_values(replica).items()}

@@ -1,1 +1,0 @@
-"""What every estimator shares: rows, robust starts, both solvers and inference."""

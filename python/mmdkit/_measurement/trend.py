@@ -1,0 +1,216 @@
+"""Finds error bars that follow the value.
+
+Pairing a row with its own error bar assumes that the bar says nothing about the value. If it does,
+rows on the precise side count for too much, and a location is off by about −dσ²/dx.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from .._data.coordinates import GAP
+from .._data.rows import Rows
+from .._typing import Bools, Floats
+
+_FALSE_ALARMS = 0.005  # the chance of finding a trend in data that have none
+_NEGLIGIBLE = 0.2  # a bias, in standard errors, that is not worth correcting
+_CLEARLY = 6.0  # the deviance by which a less usual explanation must beat the usual one
+# Where a measurement is this reliable, a first-order shift is enough for a trend of any shape.
+_RELIABLE = 0.85
+_FEWEST_ROWS = 10
+
+
+def gaps(values: Floats, sds: Floats) -> Bools:
+    """The cells of one column whose error bar is so large that their value is a placeholder."""
+    ordered = np.sort(sds)
+    least = ordered[len(sds) // 20]
+    if ordered[-1] <= GAP * least:
+        return np.zeros(len(sds), dtype=bool)
+    precise = np.sort(values[sds <= 3 * least])
+    low, middle, high = precise[[len(precise) // 6, len(precise) // 2, -1 - len(precise) // 6]]
+    return np.asarray((sds > GAP * max(least, high - low)) & (np.abs(values - middle) < sds))
+
+
+@dataclass(frozen=True)
+class Curve:
+    """An error bar h(x), up to a factor: log h or h² is quadratic in x, near the data."""
+
+    column: int
+    measured: (
+        bool  # whether the bars were worked out from the measured value, or follow the true one
+    )
+    ends: tuple[float, float]
+    coef: Floats  # of x, mapped from its ends to (0, 1)
+    least: float | None  # of h², or None if the quadratic is log h
+
+    def log_bar(self, x: Floats) -> Floats:
+        t = np.clip((x - self.ends[0]) / (self.ends[1] - self.ends[0]), -0.5, 1.5)
+        quadratic: Floats = self.coef[0] + t * (self.coef[1] + t * self.coef[2])
+        return quadratic if self.least is None else np.log(np.maximum(quadratic, self.least)) / 2
+
+    def slope(self, x: Floats, sds: Floats) -> Floats:
+        """d log h / dx, over about an error bar."""
+        step: Floats = np.maximum(sds, 1e-9 * (self.ends[1] - self.ends[0]))
+        return (self.log_bar(x + step) - self.log_bar(x - step)) / (2 * step)
+
+
+@dataclass(frozen=True)
+class Indicator:
+    """A power of an error bar, or for power 0 its logarithm, that is linear in the true values."""
+
+    column: int
+    power: int
+    limits: tuple[float, float]  # of the bars that take part
+    typical: float
+
+    def __call__(self, sds: Floats) -> Floats:
+        bars = sds[:, self.column]
+        ratios = (
+            np.where(bars > self.limits[1], self.typical, np.maximum(bars, self.limits[0]))
+            / self.typical
+        )
+        return np.asarray(ratios**self.power if self.power else np.log(ratios))
+
+
+class Evidence(NamedTuple):
+    """What a paired fit says of the true values of equally weighted rows, all (n, d)."""
+
+    deviations: Floats  # posterior means, less the mean that the exact covariates predict
+    variances: Floats
+    covariates: Floats  # (n, q), standardised
+    size: float  # the observations in all the data, for each component
+
+
+def _solve(design: Floats, target: Floats, weights: Floats | float = 1.0) -> Floats:
+    weighted = design.T * weights
+    gram = weighted @ design
+    return np.asarray(
+        np.linalg.solve(gram + np.diag(1e-13 * np.diag(gram) + 1e-200), weighted @ target)
+    )
+
+
+def _score_test(scores: Floats, log_sds: Floats, base: Floats) -> float:
+    """χ²(1) for a correlation with the bars. A noisy row's score is near zero, so each row counts
+    by its square, both in the statistic's variance and in what the columns of `base` explain."""
+    weights = (scores / (np.abs(scores).max() + 1e-300)) ** 2 + 1e-9
+    rest = log_sds - base @ _solve(base, log_sds, weights)
+    products = scores * np.where(np.abs(rest) < 1e-6, 0, rest)
+    return float((len(base) - base.shape[1]) * products.mean() ** 2 / (products.var() + 1e-300))
+
+
+def _fit_curve(
+    column: int, x: Floats, log_sds: Floats, base: Floats, measured: bool
+) -> tuple[Curve, Floats]:
+    """The best curve by BIC, beside the columns of `base`, and its residuals."""
+    n, ends = len(x), (float(x.min()), float(x.max() + 1e-300))
+    t = (x - ends[0]) / (ends[1] - ends[0] + 1e-300)
+    powers, variances = np.column_stack([np.ones(n), t, t**2]), np.exp(2 * log_sds)
+    fits = []
+    for degree in (1, 2):
+        design = np.hstack([powers[:, 1 : 1 + degree], base])
+        coef = _solve(design, log_sds)
+        curve = Curve(column, measured, ends, np.r_[0, coef[:degree], [0] * (2 - degree)], None)
+        fits.append((curve, log_sds - design @ coef, degree))
+    curve = Curve(
+        column, measured, ends, _solve(powers, variances, variances**-2), variances.min() / 2
+    )
+    rest = log_sds - curve.log_bar(x)
+    fits.append((curve, rest - base @ _solve(base, rest), 2))
+    return min(fits, key=lambda fit: n * np.log(fit[1] @ fit[1] + 1e-12) + fit[2] * np.log(n))[:2]
+
+
+def _was_measured(
+    curve: Curve,
+    rest: Floats,
+    x: Floats,
+    sds: Floats,
+    log_sds: Floats,
+    base: Floats,
+    others: Floats,
+) -> bool:
+    """Whether the bars come from the measured x: they predict it more tightly than its noise
+    allows, or the `others`, which tell of the true x, tell nothing more about them."""
+    allowed = (
+        0.674 * np.abs(curve.slope(x, sds)) * sds
+    )  # the median residual, if they follow the truth
+    if np.mean(np.abs(rest) < 0.8 * allowed) > 0.5 + 1 / np.sqrt(len(x)):
+        return True
+    if not others.size:
+        return False
+    design = np.hstack([base, others])
+    unexplained = x - design @ _solve(design, x, 1 / (sds**2 + np.median(sds) ** 2))
+    noise_share = min(0.455 * np.median(sds**2 / (unexplained**2 + 1e-300)), 1)
+    true_rest = _fit_curve(curve.column, x - noise_share * unexplained, log_sds, base, False)[1]
+    return bool(len(x) * np.log((true_rest @ true_rest + 1e-12) / (rest @ rest + 1e-12)) > _CLEARLY)
+
+
+def _indicator(
+    column: int, x: Floats, sds: Floats, base: Floats, limits: tuple[float, float]
+) -> Indicator:
+    """With the power of the bars in which x is most nearly linear."""
+    typical = float(np.median(sds))
+    weights, deviances = 1 / (sds**2 + typical**2), []
+    for power in (0, 1, 2):
+        design = np.column_stack(
+            [base, (sds / typical) ** power if power else np.log(sds / typical)]
+        )
+        rest = x - design @ _solve(design, x, weights)
+        deviances.append(len(x) * np.log(weights @ rest**2 + 1e-300) + _CLEARLY * (power > 0))
+    return Indicator(column, int(np.argmin(deviances)), limits, typical)
+
+
+def find_trends(rows: Rows, evidence: Evidence) -> tuple[list[Curve], list[Indicator]]:
+    """For equally weighted rows without outliers.
+
+    The test is on posterior moments. Measured values will not do, as large error bars make extreme
+    measurements even without a trend.
+    """
+    assert rows.noise is not None
+    values, bars = rows.recentred().values, rows.noise.bars.sds
+    varying = np.flatnonzero(np.ptp(bars, axis=0) > 1e-6 * bars.max(axis=0))
+    threshold = special.chdtri(1, _FALSE_ALARMS / max(varying.size, 1))
+    curves, indicators = [], []
+    for j in map(int, varying):
+        size = rows.noise.sizes[j]
+        usable = (bars[:, j] > 0) & ~gaps(values[:, j], size * bars[:, j])
+        at = slice(None) if usable.all() else np.flatnonzero(usable)
+        x, sds = values[at, j], size * bars[at, j]
+        if len(x) < _FEWEST_ROWS + evidence.covariates.shape[1] or x.min() == x.max():
+            continue
+        log_sds, base = (
+            np.log(sds / sds[0]),
+            np.column_stack([np.ones(len(x)), evidence.covariates[at]]),
+        )
+        deviations, variances = evidence.deviations[at, j], evidence.variances[at, j]
+        squares = deviations**2 + variances
+        linear = _score_test(deviations, log_sds, base)
+        quadratic = _score_test(squares - squares.mean(), log_sds, base) - _CLEARLY
+        if max(linear, quadratic) < threshold:
+            continue
+
+        others = np.delete(values[at] - np.median(values[at], axis=0), j, axis=1)
+        curve, rest = _fit_curve(j, x, log_sds, base, True)
+        if not _was_measured(curve, rest, x, sds, log_sds, base, others):
+            curve = (
+                _fit_curve(j, x, log_sds, np.hstack([base, others]), False)[0]
+                if others.size
+                else curve
+            )
+            curve = Curve(j, False, curve.ends, curve.coef, curve.least)
+        reliabilities = np.minimum(variances / sds**2, 1)
+        precisions = (1 - reliabilities) / sds**2 + 1e-3 / (squares.mean() + sds**2)
+        noisy = not curve.measured and reliabilities.mean() < _RELIABLE and linear > quadratic
+        # Other columns can hide the slope in a column's own value, where they predict that value.
+        slopes = (_fit_curve(j, x, log_sds, base, False)[0] if noisy else curve).slope(x, sds)
+        bias = precisions @ np.abs(2 * sds**2 * slopes) / precisions.sum()
+        if bias * np.sqrt(evidence.size * precisions.mean()) < _NEGLIGIBLE:
+            continue
+        if noisy:
+            largest = np.inf if usable.all() else bars[at, j].max()
+            found = _indicator(j, x, bars[at, j], base, (bars[at, j].min(), largest))
+            indicators.append(found)
+        else:
+            curves.append(curve)
+    return curves, indicators

@@ -1,0 +1,225 @@
+"""Regression families: a law on the line whose mean follows a linear predictor η.
+
+Var y = dispersion · V(mean). The dispersion is the variance for the Gaussian family.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import special
+
+from ... import models
+from ..._typing import Floats
+from ...models._base import Params
+from ...models._univariate import Univariate
+
+_SNAP = 0.5  # rows whose laws are within this many sds of each other share a rule and a kernel
+
+
+class Family(ABC):
+    model: ClassVar[Univariate]
+    law: ClassVar[str]
+    direction: ClassVar[tuple[float, ...]] = (1.0,)  # of η in the core's φ
+    # The direction in φ of the free dispersion parameter: an sd, or the log of a precision.
+    dispersion_direction: ClassVar[tuple[float, ...] | None] = None
+    space: ClassVar[str] = "scores"  # where the default kernel acts
+    bandwidth: ClassVar[float] = 1.0  # there, or in residual sds
+    limits: ClassVar[tuple[float, float]] = (-150.0, 150.0)  # of the η that rules are made for
+    largest_dispersion: ClassVar[float] = np.inf
+
+    @abstractmethod
+    def link(self, y: Floats) -> Any:
+        """A rough η for each response."""
+
+    @abstractmethod
+    def mean(self, eta: Floats) -> Any: ...
+
+    @abstractmethod
+    def slope(self, mean: Floats) -> Any:
+        """The mean's derivative in η."""
+
+    @abstractmethod
+    def variance(self, mean: Floats) -> Any: ...
+
+    @abstractmethod
+    def params(self, eta: Floats, dispersion: float) -> Params:
+        """Of `model`."""
+
+    def origin(self, dispersion: float) -> Floats:
+        """φ at η = 0."""
+        return np.zeros(1)
+
+    def dispersion(self, phi: Floats) -> Any:
+        """From φ at η = 0, with any leading axes."""
+        return np.ones(phi.shape[:-1])
+
+    def snap(self, eta: Floats, dispersion: float) -> Floats:
+        """η on a grid whose neighbouring laws are close."""
+        step = _SNAP * np.sqrt(dispersion)
+        return np.asarray(np.round(eta / step) * step)
+
+    def row_weights(self, eta: Floats, typical: float) -> Any:
+        """Row weights that make the default kernel efficient. `typical` is the mean information."""
+        return 1.0
+
+    def excused(self, eta: Floats, y: Floats, level: float) -> Any:
+        """Rows that count however unlikely they are. `level` is a typical η."""
+        return False
+
+    def information(self, eta: Floats, dispersion: float) -> Floats:
+        """Each row's Fisher information in η, about."""
+        mean = self.mean(np.clip(eta, *self.limits))
+        return np.asarray(self.slope(mean) ** 2 / (dispersion * self.variance(mean)))
+
+
+class Gaussian(Family):
+    model = models.Gaussian()
+    law = "scale_mixture"
+    direction = (1.0, 0.0)
+    dispersion_direction = (0.0, 1.0)
+    space = "raw"
+    limits = (-1e150, 1e150)
+
+    def link(self, y: Floats) -> Any:
+        return y
+
+    def mean(self, eta: Floats) -> Any:
+        return eta
+
+    def slope(self, mean: Floats) -> Any:
+        return np.ones_like(mean)
+
+    def variance(self, mean: Floats) -> Any:
+        return np.ones_like(mean)
+
+    def params(self, eta: Floats, dispersion: float) -> Params:
+        return {"loc": eta, "scale": np.sqrt(dispersion)}
+
+    def origin(self, dispersion: float) -> Floats:
+        return np.array([0, np.sqrt(dispersion)])
+
+
+class _LogLink(Family):
+    def link(self, y: Floats) -> Any:
+        return np.log(y + 0.5 * self.model._discrete)
+
+    def mean(self, eta: Floats) -> Any:
+        return np.exp(np.minimum(eta, 700))
+
+    def slope(self, mean: Floats) -> Any:
+        return mean
+
+
+class Exponential(_LogLink):
+    model: ClassVar[Univariate] = models.Exponential()
+    law = "gamma"
+    direction = (0.0, -1.0)
+
+    def variance(self, mean: Floats) -> Any:
+        return mean**2
+
+    def params(self, eta: Floats, dispersion: float) -> Params:
+        return {"rate": np.exp(-eta)}
+
+    def origin(self, dispersion: float) -> Floats:
+        return np.full(2, -np.log(dispersion))
+
+
+class Gamma(Exponential):
+    model = models.Gamma()
+    dispersion_direction = (1.0, 1.0)
+
+    def params(self, eta: Floats, dispersion: float) -> Params:
+        return {"shape": 1 / dispersion, "rate": np.exp(-eta) / dispersion}
+
+    def dispersion(self, phi: Floats) -> Any:
+        return np.exp(-np.clip(phi[..., 0], -5, 25))
+
+
+class Poisson(_LogLink):
+    model = models.Poisson()
+    law = "tilted"
+    limits = (-30.0, 30.0)
+
+    def variance(self, mean: Floats) -> Any:
+        return mean
+
+    def params(self, eta: Floats, dispersion: float) -> Params:
+        return {"rate": np.exp(eta)}
+
+    def snap(self, eta: Floats, dispersion: float) -> Floats:
+        # Twice the root of a large count has an sd of one.
+        steps = np.round(np.where(eta < 0, eta, 2 * np.expm1(eta / 2)) / _SNAP) * _SNAP
+        return np.where(steps < 0, steps, 2 * np.log1p(np.abs(steps) / 2))
+
+    def row_weights(self, eta: Floats, typical: float) -> Any:
+        return 1 + 0.25 / (np.exp(eta) + 0.5 * min(typical, 1))
+
+    def excused(self, eta: Floats, y: Floats, level: float) -> Any:
+        # Where events are rare, each one is unlikely, yet they are all that there is to fit.
+        return (y == 1) & (eta < 0) & (eta > level - 5)
+
+
+class _LogitLink(Family):
+    limits = (-30.0, 30.0)
+
+    def link(self, y: Floats) -> Any:
+        return special.logit(y)
+
+    def mean(self, eta: Floats) -> Any:
+        return special.expit(eta)
+
+    def slope(self, mean: Floats) -> Any:
+        return mean * (1 - mean)
+
+    def variance(self, mean: Floats) -> Any:
+        return mean * (1 - mean)
+
+
+class Beta(_LogitLink):
+    model = models.Beta()
+    law = "beta_by_mean"
+    direction = (1.0, 0.0)
+    dispersion_direction = (0.0, 1.0)
+    limits = (-15.0, 15.0)
+    largest_dispersion = 0.99
+
+    def params(self, eta: Floats, dispersion: float) -> Params:
+        precision = 1 / dispersion - 1
+        return {"a": precision * special.expit(eta), "b": precision * special.expit(-eta)}
+
+    def origin(self, dispersion: float) -> Floats:
+        return np.array([0, -special.logit(dispersion)])
+
+    def dispersion(self, phi: Floats) -> Any:
+        return special.expit(-np.clip(phi[..., 1], -5, 25))
+
+    def snap(self, eta: Floats, dispersion: float) -> Floats:
+        return super().snap(eta, min(4 * dispersion, 1))
+
+
+class Logistic(_LogitLink):
+    model = models.Binomial(n=1)
+    law = "tilted"
+    space = "raw"
+    bandwidth = 0.25
+    weight_floor = 0.1  # with none, the weights would give maximum likelihood
+
+    def params(self, eta: Floats, dispersion: float) -> Params:
+        return {"n": 1, "p": special.expit(eta)}
+
+    def snap(self, eta: Floats, dispersion: float) -> Floats:
+        return np.zeros_like(eta)
+
+    def row_weights(self, eta: Floats, typical: float) -> Any:
+        return 1 / (self.information(eta, 1) + self.weight_floor * typical)
+
+
+FAMILIES: dict[str, Family] = {
+    "gaussian": Gaussian(),
+    "exponential": Exponential(),
+    "gamma": Gamma(),
+    "beta": Beta(),
+    "poisson": Poisson(),
+}

@@ -1,0 +1,262 @@
+"""A regression's MMD objectives, with the kernel and the row weights that a pilot fit sets.
+
+θ holds the dispersion's parameter, if that is free, and then the coefficients' change from the
+pilot's, all in units of about √n standard errors.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from ... import _core
+from ..._data.coordinates import FAR
+from ..._data.rows import Rows
+from ..._engine.estimates import Named, Quantities, Scale
+from ..._engine.mmd import Objective, simulated_objective
+from ..._measurement.blurs import kernel_blurs, narrowest
+from ..._resistant.design import Design, leverages
+from ..._resistant.remoteness import Remoteness
+from ..._typing import Floats, Ints
+from ...kernels import Gaussian as GaussianKernel
+from ...kernels import Kernel
+from ...models._sites import Resolution
+from ..laws.nodes import site_scores, site_table
+from .families import Family, Gaussian, Logistic
+from .pairs import partners
+from .start import RIDGE, normal_scores
+
+_STEP = 0.7  # of the rules, in normal scores
+_TAPER = (3.5, 4.5)  # the normal scores between which a row's weight falls to zero
+# Fitting p coefficients shrinks the variance of residuals by p / n for least squares, and by this
+# many times that under the default kernel. docs/methods/robust.md derives it.
+_OVERFIT = 1.64
+_NO_PARTNERS = (np.empty(0, dtype=np.intp), np.empty(0, dtype=np.intp), np.empty(0))
+
+
+@dataclass(frozen=True)
+class PilotFit:
+    family: Family
+    design: Design
+    coef: Floats  # the pilot's, on the design with an intercept
+    dispersion: float
+    free_dispersion: bool
+    user_kernel: Kernel | None
+    kernel_x: Kernel | None
+    # Whether to drop gross outliers. The inlier fraction makes up for outliers that are spread as
+    # the other rows are. Those at leverage points would still pull through their self term.
+    tapered: bool
+    remoteness: Remoteness | None  # None if remote rows count in full
+    subset: Rows  # a sample of the data
+    self_weighted: bool = False  # the objective applies the logistic weights itself, as it moves
+    # Few rows hold the logistic slopes finite. A bounded loss would give up on them, so the
+    # weights lose their floor, which makes the loss the likelihood's.
+    nearly_separated: bool = False
+
+    @property
+    def space(self) -> str:
+        return self.family.space if self.user_kernel is None else "raw"
+
+    @property
+    def kernel(self) -> Kernel:
+        scale = np.sqrt(self.dispersion) if self._gaussian else 1
+        return self.user_kernel or GaussianKernel(self.family.bandwidth * scale)
+
+    @property
+    def _gaussian(self) -> bool:
+        return isinstance(self.family, Gaussian)
+
+    def eta(self, rows: Rows) -> Floats:
+        slopes = self.design.basis @ self.coef[1:]
+        return np.asarray(self.coef[0] + (rows.covariates - self.design.centre) @ slopes)
+
+    def normal_scores(self, rows: Rows) -> Floats:
+        """The normal score of each response's tail probability under the pilot."""
+        eta = np.clip(self.eta(rows), *self.family.limits)
+        return normal_scores(self.family, eta, self.dispersion, rows.values[:, 0])
+
+    def taper(self, rows: Rows) -> Floats:
+        if not self.tapered or isinstance(self.family, Logistic):
+            return np.ones(len(rows))
+        excused = self.family.excused(self.eta(rows), rows.values[:, 0], self.coef[0])
+        return np.where(
+            excused, 1, np.interp(np.abs(self.normal_scores(rows)), _TAPER, (1, 1e-200))
+        )
+
+    @cached_property
+    def subset_taper(self) -> Floats:
+        return self.taper(self.subset)
+
+    @cached_property
+    def row_information(self) -> Floats:
+        """In η, for the sample's rows."""
+        return self._information(self.subset)
+
+    def _information(self, rows: Rows) -> Floats:
+        taper = self.subset_taper if rows is self.subset else self.taper(rows)
+        return taper * self.family.information(self.eta(rows), self.dispersion)
+
+    def row_weights(self, rows: Rows) -> Floats:
+        """The factor on each row's weight."""
+        factors = self.subset_taper if rows is self.subset else self.taper(rows)
+        if self.user_kernel is not None or self._gaussian:
+            return factors
+        eta = np.clip(self.eta(rows), *self.family.limits)
+        if not self.self_weighted:
+            factors = factors * self.family.row_weights(eta, self._unit**-2)
+        if self.remoteness is not None and not isinstance(self.family, Logistic):
+            factors = factors * (1 - self.tapered * self.remoteness(rows.covariates))
+        elif self.remoteness is not None:
+            # A far row tells little if its class is nearly certain, and does harm if mislabelled.
+            level = special.logit(np.clip(self.subset.values.mean(), 1e-9, 1 - 1e-9))
+            certainty = np.maximum(eta - max(level, 0), min(level, 0) - eta)
+            if (
+                self.nearly_separated
+            ):  # the far rows that agree with the fit may be all that holds it
+                certainty *= (eta > 0) != (rows.values[:, 0] > 0)
+            factors = factors * (
+                1 - self.remoteness(rows.covariates) * np.clip(certainty - 2, 0, 1)
+            )
+        return np.asarray(np.maximum(factors, 1e-200))
+
+    @cached_property
+    def _unit(self) -> float:
+        """Of η."""
+        return float((self.row_information.mean() + 1e-300) ** -0.5)
+
+    @cached_property
+    def _affine(self) -> tuple[Floats, Floats]:
+        """φ at η = 0 is origin + basis θ[:1]."""
+        origin = self.family.origin(self.dispersion)
+        if not self.free_dispersion:
+            return origin, np.empty((len(origin), 0))
+        if self._gaussian:
+            return 0 * origin, origin[:, None]
+        return origin, np.sqrt(2) * np.array(self.family.dispersion_direction)[:, None]
+
+    @property
+    def sds(self) -> Ints:
+        return np.arange(int(self._gaussian and self.free_dispersion))
+
+    @property
+    def start(self) -> Floats:
+        start = np.zeros(self.free_dispersion + len(self.coef))
+        start[self.sds] = 1
+        return start
+
+    @property
+    def information(self) -> Floats:
+        full, r = self.design.with_intercept(self.subset.covariates), int(self.free_dispersion)
+        shares = self.row_information * self._unit**2 / len(full)
+        matrix = np.eye(len(self.start))
+        matrix[r:, r:] = (full.T * shares) @ full
+        return matrix + 1e-10 * np.diag(np.diag(matrix))
+
+    def leverage(self, rows: Rows) -> Floats:
+        """Each row's share in its own fitted value, for rows that stand for all the data."""
+        full = self.design.with_intercept(rows.covariates)
+        information = self._information(rows)
+        return rows.unit_weights * leverages(full, information, rows.weights)
+
+    def _rules(self, eta: Floats, y: Floats) -> tuple[Floats, Ints, Floats]:
+        """The table of sites, each row's rule in it, and where the kernel sees each response."""
+        family, model = self.family, self.family.model
+        if self._gaussian or isinstance(family, Logistic):
+            sites = model._sites(family.params(np.zeros(()), 1), Resolution(_STEP, 1.0), "raw")
+            return site_table(sites, sites.value), np.zeros(len(y), dtype=np.intp), y
+        snapped = family.snap(np.clip(eta, *family.limits), self.dispersion)
+        levels, groups = np.unique(snapped, return_inverse=True)
+        if self.space == "scores":
+            params = family.params(levels[:, None], self.dispersion)
+            sites = model._sites(params, Resolution(_STEP), "scores")
+            scores = model._data_scores(family.params(snapped, self.dispersion), y)
+            return site_table(sites, site_scores(model, params, sites, _STEP)), groups, scores
+        resolution = Resolution(_STEP, narrowest(self.kernel._terms(1)))
+        rules = [
+            model._sites(family.params(at, self.dispersion), resolution, "raw") for at in levels
+        ]
+        table = np.full((5, len(rules), max(len(rule.a) for rule in rules)), -np.inf)
+        for g, rule in enumerate(rules):
+            table[:, g, : len(rule.a)] = site_table(rule, rule.value)[:, 0]
+        return table, groups, y
+
+    def objective(self, rows: Rows, weights: Floats, seed: int | None) -> Objective:
+        """The exact one, or with a seed the simulated one."""
+        eta, y = self.eta(rows), rows.values[:, 0]
+        if self._gaussian and (self.kernel_x is None or self.user_kernel is None):
+            eta, y = np.zeros_like(eta), y - eta  # residuals lose no digits to an offset
+        covariates = self.design.with_intercept(rows.covariates)
+        covariates *= self._unit
+        if self.self_weighted:
+            covariates *= (signs := 2 * y - 1)[:, None]
+            floor = 0.0 if self.nearly_separated else Logistic.weight_floor * self._unit**-2
+            return _core.models.LogisticObjective(signs * eta, covariates, weights, floor)
+        y, blurs = np.clip(y, -(FAR**2), FAR**2), kernel_blurs(self.kernel._terms(1))
+        if self._gaussian and self.kernel_x is None and seed is None:
+            return _core.models.GaussianRegressionObjective(
+                y, covariates, weights, blurs, np.sqrt(self.dispersion), self.free_dispersion
+            )
+        table, groups, values = self._rules(eta, y)
+        direction = np.array(self.family.direction)
+        model = _core.models.NodeModel(
+            self.family.law, table, False, *self._affine, direction, eta, covariates, groups
+        )
+        if seed is not None:
+            return simulated_objective(model, self.kernel._native(1), values, weights, None, seed)
+        pairs = _NO_PARTNERS
+        if self.kernel_x is not None:
+            budget = 40_000 if table.shape[2] < 8 or isinstance(self.family, Logistic) else 10_000
+            pairs = partners(rows.covariates, weights, self.kernel_x, budget)
+        return _core.models.RegressionObjective(model, values, weights, blurs, *pairs)
+
+    def _change(self, theta: Floats) -> Floats:
+        return self._unit * theta[..., int(self.free_dispersion) :]
+
+    def penalty(self, theta: Floats) -> Floats:
+        """The start's ridge, which keeps separated classes' slopes finite, and its gradient."""
+        slopes = (self.coef + self._change(theta))[1:]
+        return np.append([RIDGE * slopes @ slopes / 2, 0], RIDGE * self._unit * slopes)
+
+    def _dispersion(self, phi: Floats) -> Floats:
+        """From θ with its sds squared."""
+        if not self.free_dispersion:
+            return np.full(phi.shape[:-1], self.dispersion)
+        if self._gaussian:
+            return self.dispersion * phi[..., 0]
+        origin, basis = self._affine
+        return np.asarray(self.family.dispersion(origin + phi[..., :1] * basis[:, 0]))
+
+    def shift(self, theta: Floats) -> float:
+        """How far θ is from the pilot, in sds of the rows' laws."""
+        moves = self.design.with_intercept(self.subset.covariates) @ self._change(theta)
+        moves = np.abs(moves) * np.sqrt(self.row_information)
+        spread = abs(abs(theta[0]) - self.start[0]) if self.free_dispersion else 0.0
+        return float(max(np.sqrt(np.mean(moves**2)), moves.max() / 4, spread))
+
+    def moved_to(self, phi: Floats) -> "PilotFit":
+        """From θ with its sds squared. A dispersion of zero could not set a kernel."""
+        dispersion = max(float(self._dispersion(phi)), self.dispersion / 16)
+        return replace(self, coef=self.coef + self._change(phi), dispersion=dispersion)
+
+    def quantities(self) -> Quantities:
+        basis, centre = self.design.basis, self.design.centre
+        slopes, unshrink = basis @ self.coef[1:], 1.0
+        if self.free_dispersion and self.user_kernel is None and self.kernel_x is None:
+            unshrink = max(1 - len(self.coef) / self.subset.size, 0.5) ** -_OVERFIT
+
+        def named(phi: Floats) -> Named:
+            change = self._change(phi)
+            coef = change[..., 1:] @ basis.T
+            values = {"intercept": change[..., 0] - coef @ centre, "coef": coef}
+            if self.family.dispersion_direction is not None:
+                values["scale"] = self._dispersion(phi) * unshrink
+            return values | {"_height": change[..., 0]}  # η at the design's centre
+
+        scales = {
+            "intercept": Scale(origin=self.coef[0] - slopes @ centre),
+            "coef": Scale(origin=slopes),
+            "scale": Scale(log_offset=0.0, root=self._gaussian),
+            "_height": Scale(origin=self.coef[0]),
+        }
+        return Quantities(named, scales)

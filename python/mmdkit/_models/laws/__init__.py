@@ -1,0 +1,1 @@
+"""Parametric laws on the line."""

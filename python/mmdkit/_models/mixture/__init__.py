@@ -1,0 +1,1 @@
+"""Gaussian mixtures seen through noise, with or without a linear response."""

@@ -1,0 +1,148 @@
+"""A fitted latent mixture as an estimator stores it, and what it says about rows."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from ..._data.coordinates import Coordinates, clip_far
+from ..._data.rows import Rows
+from ..._resistant.background import heavy_tailed
+from ..._typing import Bools, Floats
+from .likelihood import ACCURATE, FINE, NoisyMixture
+from .parameters import Mixture
+
+# In `score`, the share of a fixed broad density, which bounds what one outlier can cost.
+_SCORE_BACKGROUND = 0.01
+# A variance in z that keeps a point mass finite, and is lost beside any other.
+_TINY = 1e-14
+# How many standard errors above zero a latent variance must be to count as seen.
+_DETECTED = 4.0
+
+
+def _plain(thing: Any) -> dict[str, Any]:
+    return {field.name: getattr(thing, field.name) for field in fields(thing)}
+
+
+@dataclass(frozen=True)
+class FittedMixture:
+    law: NoisyMixture
+    extent: Floats  # (2, d): the centre and the scale of the data, whatever the model
+
+    def to_plain(self) -> dict[str, Any]:
+        law = self.law
+        parts = {"coordinates": _plain(law.coordinates), "mixture": _plain(law.mixture)}
+        return parts | {"spreads": law.spreads, "log_odds": law.log_odds, "extent": self.extent}
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any]) -> "FittedMixture":
+        coordinates, mixture = Coordinates(**plain["coordinates"]), Mixture(**plain["mixture"])
+        return cls(
+            NoisyMixture(coordinates, mixture, plain["spreads"], plain["log_odds"]), plain["extent"]
+        )
+
+    @property
+    def _sharp(self) -> Floats:
+        """A floor that leaves the latent law as it is."""
+        return np.full(len(self.law.spreads), _TINY)
+
+    def covariates_only(self) -> "FittedMixture":
+        """A regression's law without its response."""
+        old, mixture = self.law.coordinates, self.law.mixture
+        coordinates = replace(
+            old,
+            origin=old.origin[:-1],
+            map=old.map[:-1, :-1],
+            shift=old.shift[:-1],
+            resolution=old.resolution[:-1],
+        )
+        mixture = replace(mixture, line=np.empty(0), shift=mixture.shift[:-1])
+        return FittedMixture(
+            NoisyMixture(coordinates, mixture, self.law.spreads[:-1]), self.extent[:, :-1]
+        )
+
+    def log_density(self, rows: Rows, sharp: bool) -> Floats:
+        """Of the mixture with the rows' noise. Unless `sharp`, the data's rounding is added too."""
+        law = self.law
+        likelihood = law.native(
+            rows, law.nodes(rows, ACCURATE), robust=False, floor=self._sharp if sharp else None
+        )
+        jacobian = np.log(np.abs(np.diag(law.coordinates.map))).sum()
+        return np.asarray(likelihood.posterior(law.estimate, False)[0] + jacobian)
+
+    def density_gradient(self, points: Floats, columns: slice) -> tuple[Floats, Floats]:
+        """The latent density of some columns, (n,), and the gradient of its logarithm in the
+        weights, means and covariances, all flattened."""
+        coordinates, mixture, (n, d) = (
+            self.law.coordinates,
+            self.law.mixture,
+            (len(points), len(self.extent[0])),
+        )
+        inverse, count = coordinates.inverse[columns], len(mixture.weights)
+        covariances = inverse @ (mixture.covariances + _TINY * np.eye(d)) @ inverse.T
+        precisions = np.linalg.inv(covariances)
+        gaps = (points - coordinates.origin[columns])[:, None] - mixture.means @ inverse.T
+        pulls = np.einsum("kij,nkj->nki", precisions, gaps)
+        logs = (
+            np.log(mixture.weights)
+            - (np.sum(pulls * gaps, axis=2) + np.linalg.slogdet(2 * np.pi * covariances)[1]) / 2
+        )
+        log_density = np.logaddexp.reduce(logs, axis=1)
+        shares = np.exp(logs - log_density[:, None])
+        in_means, in_covariances = np.zeros((n, count, d)), np.zeros((n, count, d, d))
+        in_means[..., columns] = shares[..., None] * pulls
+        in_covariances[..., columns, columns] = (
+            shares[..., None, None] * (pulls[..., None] * pulls[..., None, :] - precisions) / 2
+        )
+        parts = (shares / mixture.weights, in_means, in_covariances)
+        return np.exp(log_density), np.hstack([part.reshape(n, -1) for part in parts])
+
+    def denoise(self, rows: Rows) -> tuple[Floats, Floats]:
+        """The posterior means and sds of the true values. An outlier's is its own measurement."""
+        if rows.noise is None:
+            return rows.values.copy(), np.zeros_like(rows.values)
+        means, variances = self.law.moments(rows, FINE, self._sharp)
+        sds = rows.noise.bars.sds * rows.noise.sizes
+        outlier = np.where(sds == 0, 1, self.law.outlier_scores(rows)[:, None])
+        measured = rows.recentred().values
+        gaps = np.where(outlier == 1, 0, clip_far(measured - means))
+        variances = outlier * sds**2 + (1 - outlier) * (variances + outlier * gaps**2)
+        return np.where(outlier == 1, measured, means + outlier * gaps), np.sqrt(variances)
+
+    def draw(self, covariates: Floats, rng: np.random.Generator) -> Floats:
+        """One true value for each row of exact covariates."""
+        coordinates, mixture = self.law.coordinates, self.law.mixture
+        u = (covariates - coordinates.centre) @ coordinates.basis
+        return coordinates.restore(mixture.draw(len(u), rng) + u @ mixture.shift.T, u)
+
+    def score(self, rows: Rows) -> float:
+        """The mean log density of noisy rows, with a small share for a broad Student t law."""
+        centre, scale = self.extent
+        broad = heavy_tailed(
+            clip_far((rows.values - centre) / scale), np.full((1, len(scale)), 9.0)
+        )
+        broad += np.log(_SCORE_BACKGROUND) - np.log(scale).sum()
+        own = self.log_density(rows, sharp=False) + np.log1p(-_SCORE_BACKGROUND)
+        return float(np.average(np.logaddexp(own, broad), weights=rows.weights))
+
+    def swamped(self, rows: Rows) -> Bools:
+        """For each mixture column, whether its own latent variance is lost in the noise.
+
+        With none, its estimate would have a standard error of about √(2/n) noise variances.
+        """
+        coordinates, mixture = self.law.coordinates, self.law.mixture
+        m = mixture.means.shape[1]
+        if rows.noise is None or m == 0:
+            return np.zeros(m, dtype=bool)
+        total, block = mixture.moments()[1][:m, :m], coordinates.map[:m, :m]
+        if mixture.line.size:  # a slope needs variance that the other covariates do not share
+            signal = 1 / np.einsum(
+                "ij,ij->j",
+                block,
+                np.linalg.solve(total + _TINY * np.diag(1 + np.diag(total)), block),
+            )
+        else:
+            signal = np.einsum("ij,jk,ik->i", coordinates.inverse, total, coordinates.inverse)
+        noise = np.sort(rows.noise.bars.sds[:, :m], axis=0)
+        precise = (noise[len(noise) // 4] * rows.noise.sizes[:m]) ** 2
+        return np.asarray(signal * np.sqrt(rows.size / 2) < _DETECTED * precise)

@@ -1,0 +1,291 @@
+"""A latent mixture seen through noise, beside the background of outliers."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ... import _core
+from ..._data.coordinates import Coordinates
+from ..._data.rows import Rows
+from ..._measurement.measurement import Measurement, with_bars_times
+from ..._measurement.nodes import Nodes
+from ..._measurement.trend import Indicator
+from ..._resistant.background import (
+    MOST_OUTLIERS,
+    background_cells,
+    heavy_tailed,
+    without_near_rings,
+)
+from ..._resistant.design import Design
+from ..._typing import Floats, Ints
+from .parameters import Mixture, Parametrisation
+
+# Gaussians that stand for a noise law, a column and in all: in a search, a fit, and a posterior.
+ROUGH, ACCURATE, FINE = (4, 16), (8, 128), (64, 576)
+NO_BACKGROUND = np.array([-1e300])
+_PAIRED = Measurement()
+# A bar that is a function of the true value keeps this share of its variance about that function.
+_LEAST_BAR_VARIANCE = 1e-3
+# In z. Where columns are mixed, a larger error bar would round the others away.
+_LARGEST_MIXED_BAR, _LARGEST_BAR = 1e6, 1e20
+
+
+class BarLines(NamedTuple):
+    """Error bars as further responses, linear in the true values and in the exact covariates."""
+
+    indicators: tuple[Indicator, ...]
+    design: Design  # which whitens them
+    theta: Floats  # at `Parametrisation.trend`
+
+    def features(self, rows: Rows) -> Floats:
+        assert rows.noise is not None
+        sds = np.broadcast_to(rows.noise.bars.sds, rows.values.shape)
+        return self.design(np.column_stack([indicator(sds) for indicator in self.indicators]))
+
+
+@dataclass(frozen=True)
+class NoisyMixture:
+    coordinates: Coordinates
+    mixture: Mixture
+    # (d,): the variances in z, before noise, that the background's rings are scaled to. A
+    # regression has rings in its residual alone, since a far x on the line is no outlier.
+    spreads: Floats
+    log_odds: Floats = field(default_factory=NO_BACKGROUND.copy)  # of the background's cells
+    bars: BarLines | None = None
+    judge: "NoisyMixture | None" = None  # the same law with its background, in coordinates for that
+
+    @cached_property
+    def parametrisation(self) -> Parametrisation:
+        r = 0 if self.bars is None else self.bars.design.basis.shape[1]
+        return replace(self.mixture.parametrisation, r=r)
+
+    @cached_property
+    def theta(self) -> Floats:
+        theta = self.parametrisation.pack(self.mixture)
+        if self.bars is not None:
+            theta[self.parametrisation.trend] = self.bars.theta
+        return theta
+
+    @property
+    def estimate(self) -> _core.fit.MixtureEstimate:
+        return self.parametrisation.estimate(self.theta, self.log_odds)
+
+    def at(self, estimate: _core.fit.MixtureEstimate) -> "NoisyMixture":
+        parametrisation = replace(self.parametrisation, n_components=estimate.n_components)
+        theta = estimate.theta
+        bars = self.bars and self.bars._replace(theta=theta[parametrisation.trend])
+        return replace(
+            self, mixture=parametrisation.unpack(theta), log_odds=estimate.log_odds, bars=bars
+        )
+
+    def transformed(self, matrix: Floats) -> "NoisyMixture":
+        """In the coordinates `matrix` @ z, for a lower triangular matrix."""
+        coordinates, mixture = self.coordinates.then(matrix), self.mixture.transformed(matrix)
+        return NoisyMixture(
+            coordinates, mixture, self.spreads * np.diag(matrix) ** 2, self.log_odds
+        )
+
+    def recentred(self, rows: Rows) -> "NoisyMixture":
+        """With the coordinates, and so the background, centred on a line or a single Gaussian."""
+        mixture, (m, d) = self.mixture, (self.parametrisation.m, self.parametrisation.d)
+        if m == d and len(mixture.weights) > 1:
+            return self
+        old, matrix, offset = self.coordinates, np.eye(d), np.zeros(d)
+        if m < d:
+            matrix[m, :m], offset[m] = -mixture.line[1:-1], mixture.line[0]
+            matrix[m] /= np.sqrt(mixture.line[-1] + old.then(matrix).typical_noise(rows)[m])
+        else:
+            offset, seen = (
+                mixture.means[0],
+                mixture.covariances[0] + np.diag(old.typical_noise(rows)),
+            )
+            matrix = np.tril(
+                np.linalg.inv(np.linalg.cholesky(seen + 1e-13 * np.diag(np.diag(seen))))
+            )
+        moved = replace(
+            old,
+            origin=old.origin + old.inverse @ offset,
+            shift=old.shift + old.inverse @ mixture.shift,
+        )
+        mixture = replace(mixture.translated(-offset), shift=0 * mixture.shift).transformed(matrix)
+        spreads = (
+            np.append(self.spreads[:m], mixture.line[-1])
+            if m < d
+            else np.diag(mixture.covariances[0])
+        )
+        return NoisyMixture(moved.then(matrix), mixture, spreads, self.log_odds)
+
+    def nodes(
+        self, rows: Rows, fineness: tuple[int, int], measurement: Measurement = _PAIRED
+    ) -> Nodes:
+        resolution = self.spreads
+        if measurement.pool is not None:
+            within = np.einsum("k,kjj->j", self.mixture.weights, self.mixture.joint()[1])
+            resolution = within + 0.1 * self.coordinates.typical_noise(rows)
+            resolution = 1 / (1 / resolution @ self.coordinates.map**2)
+        return measurement.nodes(rows.noise, len(self.spreads), *fineness, resolution)
+
+    def _background(self, rows: Rows, z: Floats) -> tuple[Ints, Floats]:
+        coordinates, variances = self.coordinates, (self.spreads + self.coordinates.floor)[None]
+        if rows.noise is not None:
+            variances = variances + coordinates.noise_variances(rows.noise)
+        if not self.mixture.line.size:
+            return background_cells(z, variances)
+        if z.shape[1] == 1:
+            return background_cells(z, variances)
+        # Noise in x is also in the residual, and the measured x tells a part of it.
+        residuals, spreads = z[:, -1:], variances[:, -1:]
+        if rows.noise is not None:
+            shared = coordinates.noise_covariances(rows.noise, coordinates.map[-1:])[:, :-1]
+            gains = shared / variances[:, :-1]
+            told = np.einsum("ij,ij->i", gains, shared)[:, None]
+            trust = 1 / np.maximum(
+                told / (0.9 * spreads), 1
+            )  # columns of x are taken as independent
+            residuals = residuals - trust * np.einsum("ij,ij->i", gains, z[:, :-1])[:, None]
+            spreads = spreads - trust * told
+        cells, log_density = background_cells(residuals, spreads)
+        return cells, log_density + heavy_tailed(z[:, :-1], variances[:, :-1])
+
+    def native(
+        self,
+        rows: Rows,
+        nodes: Nodes,
+        *,
+        robust: bool,
+        pooled: bool = False,
+        floor: Floats | None = None,
+    ) -> _core.fit.MixtureLikelihood:
+        """Without `robust` there is no background. `pooled` nodes hold the error bars."""
+        coordinates, (n, d) = self.coordinates, rows.values.shape
+        to_z, noise, roots = coordinates.map, np.zeros((1, d)), None
+        if rows.noise is not None and not pooled:
+            limit = _LARGEST_MIXED_BAR if np.count_nonzero(to_z) > d else _LARGEST_BAR
+            largest, sds = limit / np.abs(to_z).max(axis=0), rows.noise.bars.sds
+            if sds.max() > largest.min():
+                rows = with_bars_times(rows, largest / np.maximum(sds, largest))
+        if rows.noise is not None:
+            bars = rows.noise.bars
+            noise = (
+                np.ones((1, d, d)) if pooled else bars.values if bars.correlated else bars.values**2
+            )
+            if nodes.biases.any():
+                roots, nodes = bars.roots, replace(nodes, biases=nodes.biases - rows.noise.middles)
+        inside = coordinates.apply(rows.recentred())
+        values, floor = inside.values, coordinates.floor if floor is None else floor
+        cells, log_background = (
+            self._background(rows, values)
+            if robust
+            else (np.zeros(n, np.intp), np.full(n, NO_BACKGROUND[0]))
+        )
+        if self.bars is not None:
+            values = np.hstack([values, self.bars.features(rows)])
+            floor = np.append(floor, np.full(values.shape[1] - d, _LEAST_BAR_VARIANCE))
+        return _core.fit.MixtureLikelihood(
+            values,
+            inside.covariates,
+            rows.weights,
+            noise,
+            roots,
+            nodes.native(),
+            to_z,
+            floor,
+            cells,
+            log_background,
+        )
+
+    @cached_property
+    def paired(self) -> "NoisyMixture":
+        """Without what the error bars say about the true values."""
+        return self if self.bars is None else replace(self, bars=None)
+
+    def outlier_scores(self, rows: Rows, nodes: Nodes | None = None) -> Floats:
+        """Each row's posterior probability of the background."""
+        law, nodes = self.judge or self.paired, nodes or self.nodes(rows, ACCURATE)
+        return law.native(rows, nodes, robust=True).posterior(law.estimate, False)[1]
+
+    def with_background(self, rows: Rows, trend: bool = False) -> "NoisyMixture":
+        """With the background's shares fitted to equally weighted rows.
+
+        A `trend` skews the paired rows' own tails, so the rings that are in those then stay empty.
+        """
+        law = replace(self.paired.recentred(rows), log_odds=np.array([-np.log(100)]))
+        likelihood, everything = (
+            law.native(rows, law.nodes(rows, ACCURATE), robust=True),
+            np.arange(len(law.theta)),
+        )
+        found = likelihood.climb(
+            law.estimate, MOST_OUTLIERS, rows.row_weight, 50, 0.01, everything, None
+        )
+        log_odds, rings = found.at.log_odds, 1 if self.mixture.line.size else len(self.spreads)
+        return replace(
+            law, log_odds=without_near_rings(log_odds, rings, len(rows)) if trend else log_odds
+        )
+
+    def prior(self, rows: Rows) -> tuple[Floats, Floats]:
+        """The mean true values that the exact covariates predict, and the variances about them."""
+        coordinates, (mean, covariance) = self.coordinates, self.mixture.moments()
+        u, inverse = (rows.covariates - coordinates.centre) @ coordinates.basis, coordinates.inverse
+        variances = np.einsum(
+            "ij,jk,ik->i", inverse, covariance + np.diag(coordinates.floor), inverse
+        )
+        return coordinates.restore(mean + u @ self.mixture.shift.T, u), variances
+
+    def moments(
+        self, rows: Rows, fineness: tuple[int, int] = ROUGH, floor: Floats | None = None
+    ) -> tuple[Floats, Floats]:
+        """The posterior means and variances of the true values, for rows that are inliers."""
+        law, coordinates = self.paired, self.coordinates
+        likelihood = law.native(rows, law.nodes(rows, fineness), robust=False, floor=floor)
+        means, variances = likelihood.moments(law.estimate, coordinates.inverse)
+        if rows.covariates.size:
+            u = (rows.covariates - coordinates.centre) @ coordinates.basis
+            means += u @ (coordinates.shift + coordinates.inverse @ self.mixture.shift).T
+        return means + coordinates.origin, variances
+
+    def impute(self, rows: Rows, rng: np.random.Generator, blind: bool = False) -> Floats:
+        """A draw of each true value given its error bars and, unless `blind`, its measurement.
+
+        A draw t of the row's component is moved by Σ (Σ + N)⁻¹ times what it misses the row by.
+        """
+        assert rows.noise is not None
+        coordinates, parametrisation, (n, d) = (
+            self.coordinates,
+            self.parametrisation,
+            rows.values.shape,
+        )
+        inside, (means, factors) = coordinates.apply(rows.recentred()), self.estimate.components()
+        values, first = inside.values, d if blind else 0
+        if self.bars is not None:
+            values = np.hstack([values, self.bars.features(rows)])
+        size = values.shape[1]
+        shifts = (
+            inside.covariates
+            @ self.theta[parametrisation.size - size * parametrisation.q :].reshape(size, -1).T
+        )
+        to_z = coordinates.map * rows.noise.sizes
+        noise = np.tile(
+            np.diag(np.append(coordinates.floor, [_LEAST_BAR_VARIANCE] * (size - d))), (n, 1, 1)
+        )
+        noise[:, :d, :d] += (1 + 1e-12) * to_z @ rows.noise.bars.covariances @ to_z.T
+        noise, seen = noise[:, first:, first:], (values - shifts)[:, first:]
+        covariances = factors @ factors.transpose(0, 2, 1)
+
+        odds = np.log(self.mixture.weights) + rng.gumbel(size=(n, len(means)))
+        for k, (mean, covariance) in enumerate(
+            zip(means[:, first:], covariances[:, first:, first:], strict=True)
+        ):
+            total, gap = covariance + noise, (seen - mean)[:, :, None]
+            odds[:, k] -= (
+                np.linalg.slogdet(total)[1] + (gap * np.linalg.solve(total, gap)).sum(axis=(1, 2))
+            ) / 2
+        labels = odds.argmax(axis=1)
+        draws = means[labels] + (factors[labels] @ rng.normal(size=(n, size, 1)))[..., 0]
+        variances, axes = np.linalg.eigh(noise)
+        errors = axes @ (np.sqrt(np.abs(variances)) * rng.normal(size=variances.shape))[..., None]
+        gains = covariances[labels][:, :, first:]
+        misses = (seen - draws[:, first:])[..., None] - errors
+        draws += (gains @ np.linalg.solve(gains[:, first:] + noise, misses))[..., 0] + shifts
+        return coordinates.restore(draws[:, :d], inside.covariates)

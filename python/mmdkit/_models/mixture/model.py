@@ -1,0 +1,326 @@
+"""A latent mixture as the engine fits it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ... import _core
+from ..._data.coordinates import Coordinates
+from ..._data.dataset import Dataset, RowMean
+from ..._data.rows import Rows
+from ..._engine.control import Control
+from ..._engine.driver import Problem
+from ..._engine.estimates import Quantities
+from ..._engine.losses import LikelihoodLoss
+from ..._engine.mmd import MMDLoss, Objective
+from ..._measurement.measurement import Measurement, has_density
+from ..._resistant.background import most_outliers
+from ..._typing import Floats, Ints
+from ...kernels import Kernel
+from .kernel import FitKernel, UserKernel, default_kernel, single_gaussian_kernel, whitening
+from .likelihood import ACCURATE, ROUGH, NoisyMixture
+from .mmd import MixtureMMD
+from .parameters import Parametrisation
+
+# A solver cannot leave an sd of zero, where the gradient vanishes, so none starts below this.
+_SMALLEST_START = 0.1
+_NUISANCE = 25.0  # times the tolerance, for parameters that are not reported
+# Of the floor that keeps a search from spikes on a grid's points, this much is the rounding itself.
+_ROUNDING = 0.52
+_SUMMIT = 1e-4  # the gain in log likelihood at which a climb ends
+
+# How to present the parameters in some coordinates, given a typical error variance in z.
+Presenter = Callable[[Coordinates, Parametrisation, Floats], Quantities]
+
+
+@dataclass(frozen=True)
+class _Subspace:
+    """The entries `free` of θ, with the others as in `theta`."""
+
+    theta: Floats
+    free: Ints
+
+    def whole(self, part: Floats) -> Floats:
+        whole = np.tile(self.theta, (*part.shape[:-1], 1))
+        whole[..., self.free] = part
+        return whole
+
+    def restrict(self, quantities: Quantities, sds: Ints) -> Quantities:
+        if len(self.free) == len(self.theta):
+            return quantities
+        phi = _Subspace(
+            np.where(np.isin(np.arange(len(self.theta)), sds), self.theta**2, self.theta), self.free
+        )
+        return Quantities(lambda part: quantities.function(phi.whole(part)), quantities.scales)
+
+
+@dataclass(frozen=True)
+class _Restricted:
+    objective: Objective
+    space: _Subspace
+
+    def evaluate(self, theta: Floats, /) -> Floats:
+        return self.objective.evaluate(self.space.whole(theta))[
+            :, np.append(0, 1 + self.space.free)
+        ]
+
+    def row_terms(self, theta: Floats, /) -> Floats:
+        return self.objective.row_terms(self.space.whole(theta))[
+            :, :, np.append(0, 1 + self.space.free)
+        ]
+
+
+@dataclass(frozen=True)
+class MixtureModel:
+    law: NoisyMixture
+    measurement: Measurement
+    subset: Rows  # equally weighted, for the kernel and the typical noise
+    present: Presenter
+    user_kernel: UserKernel | None = None
+    # For a single Gaussian as a parametric model: whether its mean and its covariance are known.
+    known: tuple[bool, bool] | None = None
+    exhausted: bool = False  # whether the search for the size met its limit
+
+    @property
+    def refinable(self) -> bool:
+        noise = self.subset.noise
+        return has_density(noise) and not (
+            self._point and (noise is None or not noise.bars.sds.all())
+        )
+
+    @property
+    def needs_mmd(self) -> bool:
+        """A search ends at the likelihood's summit, but near outliers can widen a line there."""
+        return bool(self.law.mixture.line.size) and not self.measurement.follows_value
+
+    @property
+    def _point(self) -> bool:
+        return self.known is not None and self.known[1] and not self.law.mixture.covariances.any()
+
+    @cached_property
+    def _noise(self) -> Floats:
+        return self.law.coordinates.typical_noise(self.subset)
+
+    def fixed(self, shape: Parametrisation) -> Ints:
+        """The entries of θ that are known."""
+        own = np.delete(np.arange(shape.size), shape.trend)
+        return own[np.where(own < shape.m, *self.known)] if self.known else own[:0]
+
+    def _problem_fields(
+        self, law: NoisyMixture, noise: Floats
+    ) -> tuple[_Subspace, Quantities, dict[str, Any]]:
+        shape = law.parametrisation
+        free = np.delete(np.arange(shape.size), self.fixed(shape))
+        space, units = _Subspace(law.theta, free), shape.units(law.mixture, law.theta, noise)
+        tolerances, is_sd = np.ones(shape.size), np.zeros(shape.size, dtype=bool)
+        tolerances[shape.trend], is_sd[shape.sds] = _NUISANCE, True
+        tolerances[: shape.line_begin * shape.response] = _NUISANCE
+        fields = {
+            "units": units[free],
+            "sds": np.flatnonzero(is_sd[free]),
+            "tolerances": tolerances[free],
+        }
+        return space, space.restrict(self.present(law.coordinates, shape, noise), shape.sds), fields
+
+    @cached_property
+    def _under_kernel(self) -> tuple[NoisyMixture, FitKernel]:
+        """The pilot in the kernel's coordinates, and the kernel."""
+        law, user = self.law.paired, self.user_kernel
+        rows = self.measurement.equalised(self.subset)
+        if user is not None:
+            matrix = np.tril(user.matrix @ law.coordinates.inverse)
+            variances = np.einsum(
+                "k,kjj->j", law.mixture.weights, law.mixture.transformed(matrix).joint()[1]
+            )
+            scales = np.sqrt(variances + law.coordinates.then(matrix).typical_noise(rows))
+            return law.transformed(matrix / scales[:, None]), user.scaled(scales)
+        if self._point and rows.noise is None:  # the coordinates are those of the rows' own scatter
+            return law, single_gaussian_kernel(law.coordinates, point=True)
+        law = law.transformed(whitening(law.mixture, rows, law.coordinates))
+        if self.known is not None:
+            return law, single_gaussian_kernel(law.coordinates, point=False)
+        return law, default_kernel(law.mixture, rows, law.coordinates)
+
+    @property
+    def kernel(self) -> Kernel:
+        return self._under_kernel[1].public
+
+    def objectives(self, sample: Rows) -> MixtureMMD:
+        (law, kernel), measurement = self._under_kernel, self.measurement
+        weighted = self.user_kernel is None and sample.varied_noise and measurement.pool is None
+        sample = measurement.equalised(self.subset) if measurement.follows_value else sample
+        return MixtureMMD(law.coordinates, law.mixture, kernel, measurement, sample, weighted)
+
+    def mmd(self, data: Dataset, control: Control) -> Problem["MixtureModel"]:
+        data = data.map(Rows.with_gaussian_noise) if control.rough else data
+        law, size, objectives = (
+            self._under_kernel[0],
+            data.sample.size,
+            self.objectives(data.sample),
+        )
+        space, quantities, fields = self._problem_fields(
+            law, law.coordinates.typical_noise(self.subset)
+        )
+        restricted, shape = len(space.free) < len(space.theta), law.parametrisation
+
+        def exact(rows: Rows) -> tuple[Objective, Floats]:
+            rows = objectives.prepare(rows)
+            objective = objectives.exact_objective(rows, size)
+            return _Restricted(objective, space) if restricted else objective, rows.weights
+
+        def simulated(rows: Rows) -> tuple[Objective, Floats]:
+            rows = objectives.prepare(rows)
+            if not restricted:
+                return objectives.simulated_objective(rows, control.seed), rows.weights
+            model = _core.models.Restricted(shape.native(rows.covariates), space.theta, space.free)
+            return objectives.drawn_objective(model, rows, control.seed), rows.weights
+
+        closed = control.use_exact(data, objectives.why_no_closed_form())
+        closed = closed and (
+            control.solver == "exact"
+            or data.rows is None
+            or objectives.exact_is_faster(data.n_rows)
+        )
+        surrogate = exact if closed or objectives.has_surrogate() else None
+        loss = MMDLoss.build(
+            data,
+            surrogate,
+            None if closed else simulated,
+            control,
+            space.theta[space.free],
+            **fields,
+        )
+        loss.start = loss.off_zero(loss.start, _SMALLEST_START)[0]
+        if closed and loss.start.size and not self._point:
+            rows = replace(self.subset, weights=1 - self.law.outlier_scores(self.subset))
+            estimate = shape.estimate(space.whole(loss.start), law.log_odds)
+            scores = law.native(rows, law.nodes(rows, ROUGH), robust=False).curvature(estimate)[0]
+            stretch = loss.off_zero(loss.start, 0)[1]
+            loss.information = (
+                scores[np.ix_(space.free, space.free)] * np.outer(stretch, stretch) / len(rows)
+            )
+
+        def moved(theta: Floats) -> MixtureModel:
+            mixture = shape.unpack(space.whole(theta)).transformed(
+                self.law.coordinates.map @ law.coordinates.inverse
+            )
+            return self._at(replace(self.law.paired, mixture=mixture))
+
+        # A kernel that followed a single Gaussian of too few rows would collapse with it.
+        follows = self.known is not None and not self._point and self.subset.size >= 10 * shape.d
+        return Problem(
+            loss, quantities, moved, None if follows and self.user_kernel is None else lambda _: 0
+        )
+
+    def _at(self, law: NoisyMixture) -> "MixtureModel":
+        if self.law.bars is None and not self._point:
+            law = law.recentred(self.subset)
+        return replace(self, law=law)
+
+    def likelihood(self, data: Dataset, control: Control) -> Problem["MixtureModel"]:
+        law, measurement = self.law, self.measurement
+        shape, most = law.parametrisation, most_outliers(control.inlier_fraction)
+        nodes, robust = (
+            law.nodes(data.sample, ACCURATE, measurement),
+            most > 0 and not measurement.follows_value,
+        )
+        space, quantities, fields = self._problem_fields(law, self._noise)
+        free, log_odds, floor = space.free, law.log_odds, _ROUNDING * law.coordinates.floor
+
+        def weigh(rows: Rows) -> tuple[Rows, Floats]:
+            """Corrected rows, and the factors on their weights."""
+            rows, judged = measurement.corrected(rows)
+            if measurement.pilot is None or most == 0:
+                return rows, np.ones(1)
+            return rows, 1 - measurement.pilot.outlier_scores(judged)
+
+        def native(rows: Rows, weights: Floats) -> _core.fit.MixtureLikelihood:
+            pooled = measurement.pool is not None
+            return law.native(
+                replace(rows, weights=weights), nodes, robust=robust, pooled=pooled, floor=floor
+            )
+
+        def row_mean(
+            likelihood: _core.fit.MixtureLikelihood, rows: Rows, factors: Floats
+        ) -> tuple[RowMean, float]:
+            total = float(rows.weights.sum())
+            ignored = total - np.sum(rows.weights * factors)
+
+            def mean(theta: Floats) -> Floats:
+                value, gradient, outliers = likelihood.evaluate(
+                    shape.estimate(space.whole(theta), log_odds)
+                )
+                return np.asarray(np.hstack([value, gradient[free], outliers + ignored]) / total)
+
+            return mean, total
+
+        def build(rows: Rows) -> tuple[RowMean, float]:
+            rows, factors = weigh(rows)
+            return row_mean(native(rows, rows.weights * factors), rows, factors)
+
+        sample, factors = weigh(data.sample)
+        on_sample, total = native(sample, sample.weights * factors), sample.weights.sum()
+
+        def climb(control: Control) -> Floats:
+            nonlocal log_odds
+            n = total / sample.row_weight
+
+            def record(theta: Floats, value: float, outliers: float) -> bool:
+                return control.record(theta[free], -value / n, 1 - outliers)
+
+            fixed = self.fixed(shape)
+            found = on_sample.climb(
+                law.estimate,
+                most * robust,
+                sample.row_weight,
+                control.remaining,
+                _SUMMIT,
+                fixed,
+                record,
+            )
+            log_odds = found.at.log_odds
+            return found.at.theta[free]
+
+        def information(theta: Floats) -> tuple[Floats, Floats]:
+            estimate = shape.estimate(space.whole(theta), log_odds)
+            hessian, scores = on_sample.curvature(estimate)
+            squares = factors * sample.unit_weights
+            if np.ptp(squares) > 0.01 * squares.max():
+                scores = native(sample, sample.weights * factors * squares).curvature(estimate)[1]
+            else:
+                scores *= squares.max()
+            block = np.ix_(free, free) if len(free) < shape.size else np.s_[:, :]
+            return hessian[block] / total, scores[block] / total**2
+
+        def moved(theta: Floats) -> MixtureModel:
+            return self._at(law.at(shape.estimate(space.whole(theta), log_odds)))
+
+        def distance(theta: Floats) -> float:
+            """Of the line or the single Gaussian, on which the background is centred."""
+            if not robust or (shape.n_components > 1 and not shape.response):
+                return 0.0
+            gaps = np.abs(loss.off_zero(theta, 0)[0] - loss.off_zero(loss.start, 0)[0]) / loss.units
+            return float(np.max(gaps * (loss.tolerances == 1), initial=0))
+
+        loss = LikelihoodLoss(
+            sample=data.sample,
+            start=law.theta[free],
+            n_fitted=shape.m + shape.q + 2 if shape.response else 2 * shape.n_components - 1,
+            on_sample=row_mean(on_sample, sample, factors)[0],
+            on_all=lambda: data.mean(build),
+            information=information,
+            climb=climb,
+            **fields,
+        )
+        return Problem(loss, quantities, moved, distance)
+
+    def judged(self, data: Dataset, has_background: bool) -> tuple[NoisyMixture, Floats | None]:
+        """The law with its background, which is fitted now unless it has been, and the scores."""
+        law, corrected = self.law.paired, self.measurement.corrected
+        if not has_background or self.measurement.follows_value:
+            law = law.with_background(corrected(self.subset)[1], self.measurement.follows_value)
+        nodes = law.nodes(data.sample, ACCURATE)
+        return law, data.per_row(lambda rows: law.outlier_scores(corrected(rows)[1], nodes))

@@ -1,0 +1,266 @@
+"""Finds a mixture's components, their number, and any trend in the error bars.
+
+The search is by likelihood, which has the sharper eye for structure at every scale at once. The
+background keeps outliers from pulling on components or earning their own.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial, reduce
+
+import numpy as np
+from scipy import special
+
+from ..._data.dataset import Dataset
+from ..._data.rows import Rows
+from ..._engine.control import Control
+from ..._engine.mmd import profile
+from ..._measurement.measurement import Measurement
+from ..._measurement.trend import Evidence, find_trends, gaps
+from ..._resistant.design import whiten
+from .fitted import FittedMixture
+from .kernel import UserKernel
+from .likelihood import ROUGH, BarLines, NoisyMixture
+from .model import MixtureModel, Presenter
+from .parameters import Parametrisation
+from .quantities import mixture_quantities
+from .starts import mixture_start
+
+MOST_COMPONENTS = 200
+# The Hessian is dense.
+_MOST_PARAMETERS = 2500
+# When sizes are compared the background may hold this share, so that a diffuse part larger than
+# that becomes a component.
+_BACKGROUND_SHARE = 0.1
+_CURVE_ROUNDS = 3  # of correcting rows for their error bars, and refitting
+_FIRST_ROWS, _GROWTH = 2000, 5  # a search goes on in ever larger samples
+
+
+def check_size(shape: Parametrisation) -> None:
+    if shape.size > _MOST_PARAMETERS:
+        raise ValueError(
+            f"X has too many columns for this model: it would have {shape.size:,} parameters, and "
+            f"the limit is {_MOST_PARAMETERS:,}; use fewer columns with errors, or fewer components"
+        )
+
+
+def _most_components(shape: Parametrisation) -> int:
+    spare = _MOST_PARAMETERS - replace(shape, n_components=1).size
+    return min(MOST_COMPONENTS, 1 + max(spare, 0) // (1 + shape.component_size))
+
+
+def search_rows(sample: Rows) -> Rows:
+    """The rows behind a start, a kernel and a regression's search."""
+    return sample.evenly_weighted(max(_FIRST_ROWS, 20 * sample.covariates.shape[1]))
+
+
+def _search(
+    law: NoisyMixture, rows: Rows, size: int | None, most: int, robust: bool, control: Control
+) -> tuple[NoisyMixture, bool]:
+    """Also says whether the rows were enough to show `size` components clearly."""
+    likelihood = law.native(rows, law.nodes(rows, ROUGH), robust=robust)
+    start = law.estimate
+    if robust and law.log_odds[0] < -1e3:
+        start = law.parametrisation.estimate(law.theta, np.array([-np.log(len(rows) + 100)]))
+    noise = law.coordinates.typical_noise(rows)[: law.parametrisation.m]
+    found, clear = likelihood.search(
+        start,
+        size or 0,
+        most,
+        _BACKGROUND_SHARE * robust,
+        rows.row_weight,
+        noise,
+        lambda count: control.show(components=count),
+    )
+    return law.at(found.at), clear
+
+
+def _grown(law: NoisyMixture, sample: Rows, size: int | None, control: Control) -> NoisyMixture:
+    """More rows can show finer structure. A regression needs only the rough shape of x."""
+    shape = law.parametrisation
+    count = max(_FIRST_ROWS, 2 * (size or 1) * shape.component_size, 20 * shape.q)
+    enough = min(
+        20 * np.sqrt(sample.size) if shape.response else np.inf,
+        max(len(sample), min(sample.size, count)),
+    )
+    while True:
+        rows, robust = sample.evenly_weighted(count), control.inlier_fraction != 1
+        law, clear = _search(law, rows, size, _most_components(shape), robust, control)
+        if clear or count >= enough:
+            return law
+        count *= _GROWTH
+
+
+def _with_trend(
+    model: MixtureModel, sample: Rows, size: int | None, control: Control
+) -> MixtureModel:
+    """The model as it is, unless its error bars follow the value."""
+    law, rows = model.law, sample.evenly_weighted(len(sample))
+    rows = rows.take(np.flatnonzero(law.outlier_scores(rows, law.nodes(rows, ROUGH)) < 0.99))
+    if len(rows) < 2 or rows.noise is None:
+        return model
+    means, variances = law.moments(rows)
+    covariates = (rows.covariates - law.coordinates.centre) @ law.coordinates.basis
+    each = sample.size / (1 if law.mixture.line.size else len(law.mixture.weights))
+    curves, indicators = find_trends(
+        rows, Evidence(means - law.prior(rows)[0], variances, covariates, each)
+    )
+    if not curves and not indicators:
+        return model
+
+    sds = rows.noise.bars.sds
+    common = np.array(
+        [
+            np.sqrt(np.mean(bars[~gaps(x, bars)] ** 2))
+            for x, bars in zip(rows.values.T, sds.T, strict=True)
+        ]
+    )
+    measurement = Measurement(None, tuple(curves), tuple(indicators), law, common)
+    if indicators:
+        design = whiten(np.column_stack([indicator(sds) for indicator in indicators]))
+        shape = replace(law.parametrisation, r=design.basis.shape[1])
+        law = replace(
+            law,
+            bars=BarLines(tuple(indicators), design, np.isin(shape.trend, shape.sds).astype(float)),
+        )
+    rows = sample.evenly_weighted(max(_FIRST_ROWS, 10 * law.parametrisation.size))
+    for _ in range(_CURVE_ROUNDS if any(curve.measured for curve in curves) else 1):
+        corrected, judged = measurement.corrected(rows)
+        paired = law.with_background(judged, trend=True)
+        inliers = corrected.take(np.flatnonzero(paired.outlier_scores(judged) < 0.5))
+        # Pairing skews the noise, and may have bought components for that. None is added now, as
+        # it might only trace the law of the error bars.
+        if model.known is None and size is None:
+            law = _search(law, inliers, None, 1, False, control)[0]
+        else:
+            likelihood, fixed = (
+                law.native(inliers, law.nodes(rows, ROUGH), robust=False),
+                model.fixed(law.parametrisation),
+            )
+            law = law.at(
+                likelihood.climb(law.estimate, 0, rows.row_weight, 50, 0.01, fixed, None).at
+            )
+        measurement = replace(measurement, pilot=law)
+    return replace(
+        model,
+        law=law,
+        measurement=replace(
+            measurement, pilot=replace(law, judge=law.with_background(judged, trend=True))
+        ),
+    )
+
+
+def _lower_mmd(first: MixtureModel, second: MixtureModel, control: Control) -> MixtureModel:
+    """Under the first one's kernel. A likelihood would give too much to fit a few far rows, and the
+    MMD weighs rows by their number alone."""
+    rows = first.subset.with_gaussian_noise()  # which is enough to rank starts
+    judge = replace(replace(first, user_kernel=None).objectives(rows), weighted=False)
+
+    def loss(model: MixtureModel) -> float:
+        coordinates = replace(model.law.coordinates, map=judge.coordinates.map)
+        mixture = model.law.mixture.transformed(coordinates.map @ model.law.coordinates.inverse)
+        own = replace(judge, coordinates=coordinates, mixture=mixture)
+        terms = own.exact_objective(own.prepare(rows), rows.size).evaluate(
+            mixture.parametrisation.pack(mixture)
+        )
+        return profile(terms, control.inlier_fraction).loss
+
+    return min(first, second, key=loss)
+
+
+def _contradict(rows: Rows, law: NoisyMixture, other: NoisyMixture) -> bool:
+    """Whether the rows of one line reject another's slopes on the noisy covariates, at 0.1%."""
+    shape = law.parametrisation
+    slopes, theta = np.arange(shape.line_begin + 1, shape.line_end - 1), law.theta.copy()
+    theta[slopes] = other.mixture.transformed(law.coordinates.map @ other.coordinates.inverse).line[
+        1:-1
+    ]
+    likelihood = law.native(rows, law.nodes(rows, ROUGH), robust=False)
+    own, held = (
+        likelihood.climb(
+            shape.estimate(start, law.log_odds), 0, rows.row_weight, 50, 0.05, fixed, None
+        ).log_likelihood
+        for start, fixed in ((law.theta, slopes[:0]), (theta, slopes))
+    )
+    return bool(2 * (own - held) > special.chdtri(shape.m, 0.001))
+
+
+def _better_line(first: MixtureModel, second: MixtureModel, control: Control) -> MixtureModel:
+    """A line can take in a far group at the price of more scatter, and so have the lower MMD. Where
+    one line describes the other's rows and more, it wins unless those rows contradict it."""
+    rows = first.subset
+    inliers = [model.law.outlier_scores(rows) < 0.5 for model in (first, second)]
+    (narrow, core), (wide, all_rows) = sorted(
+        zip((first, second), inliers, strict=True), key=lambda pair: pair[1].sum()
+    )
+    if not core.any() or all_rows[core].mean() < 0.9 or not narrow.law.parametrisation.m:
+        return _lower_mmd(first, second, control)
+    return (
+        narrow
+        if _contradict(rows.take(np.flatnonzero(core & all_rows)), narrow.law, wide.law)
+        else wide
+    )
+
+
+def with_pairing(
+    model: MixtureModel, data: Dataset, size: int | None, noise_pairing: str, control: Control
+) -> MixtureModel:
+    if noise_pairing == "auto" and data.sample.varied_noise:
+        return _with_trend(model, data.sample, size, control)
+    return replace(model, measurement=Measurement.without_trend(data.sample, noise_pairing))
+
+
+def find_mixture(
+    data: Dataset,
+    starts: Sequence[NoisyMixture],
+    size: int | None,
+    present: Presenter,
+    noise_pairing: str,
+    kernel: UserKernel | None,
+    control: Control,
+) -> MixtureModel:
+    """A pilot of `size` components, or for None of the best size, from starts of one."""
+    subset, paired = search_rows(data.sample), Measurement()
+    laws = [_grown(start, data.sample, size, control).recentred(subset) for start in starts]
+    models = [MixtureModel(law, paired, subset, present, kernel) for law in laws]
+    model = reduce(partial(_better_line, control=control), models)
+    shape = model.law.parametrisation
+    exhausted = size is None and shape.m > 0 and 1 < _most_components(shape) <= shape.n_components
+    return with_pairing(replace(model, exhausted=exhausted), data, size, noise_pairing, control)
+
+
+def find_measurement(data: Dataset, noise_pairing: str, control: Control) -> Measurement:
+    """For any model of the rows. A mixture stands in for it in the search for a trend."""
+    if noise_pairing != "auto" or not data.sample.varied_noise:
+        return Measurement.without_trend(data.sample, noise_pairing)
+    starts = [mixture_start(search_rows(data.sample).recentred())]
+    return find_mixture(data, starts, None, mixture_quantities, "auto", None, control).measurement
+
+
+def simulation(
+    fitted: FittedMixture, rows: Rows, pairing: str
+) -> Callable[[Rows, np.random.Generator], Rows]:
+    """A function that makes rows as the fit would have, with the exact covariates of those that it
+    is given. `pairing` is what the fit reported; a trend is found again in `rows`."""
+    law, subset = fitted.law, search_rows(rows)
+    model = MixtureModel(
+        law,
+        Measurement.without_trend(rows, pairing),
+        subset,
+        mixture_quantities,
+        known=(True, True),
+    )
+    if pairing == "trend" and rows.varied_noise:
+        judged = replace(model, law=law.with_background(subset))
+        model = _with_trend(judged, rows.sample(), None, Control("exact", None, 100))
+
+    def simulate(like: Rows, rng: np.random.Generator) -> Rows:
+        given_bars = model.law.bars is not None
+        true = (
+            model.law.impute(like, rng, blind=True)
+            if given_bars
+            else fitted.draw(like.covariates, rng)
+        )
+        return model.measurement.measure(true, like, rng)
+
+    return simulate

@@ -1,0 +1,158 @@
+"""Robust coordinates and one-component starts, from equally weighted rows."""
+
+import numpy as np
+
+from ..._data.coordinates import Coordinates
+from ..._data.rows import Rows
+from ..._measurement.trend import gaps
+from ..._resistant.design import Design, least_squares, leverage_weights, whiten
+from ..._resistant.scale import centre_and_scale, grid_step, mad, median
+from ..._resistant.trimmed import trimmed_regression
+from ..._typing import Bools, Floats
+from .likelihood import NoisyMixture
+from .parameters import Mixture
+
+# A likelihood blurred by this share of a grid's step gains nothing from a spike on a grid point.
+_GRID_BLUR = 0.4
+_WIDEST = 1e3  # in sds: how far a row can stretch the first component
+
+
+def _resolution(measured: Floats, residuals: Floats, sds: Floats | None, scale: float) -> float:
+    """An sd well under any real structure in a column, yet above its rounding."""
+    ordered = np.sort(residuals)
+    lag = max(len(ordered) // 20, 1)
+    spacings = ordered[lag:] - ordered[:-lag]
+    spacings = np.sort(spacings[spacings > 0])
+    local = min(spacings[len(spacings) // 4], scale) if spacings.size else 1e-6 * scale
+    # Error bars as large as the rounding blur it enough.
+    blur = (_GRID_BLUR * grid_step(measured)) ** 2 - (0 if sds is None else sds.min() ** 2)
+    rounding = 4e-16 * np.abs(median(measured)) + 1e-13 * scale
+    return float(max(np.sqrt(max(blur, 0)), 1e-3 * local, rounding))
+
+
+def measured_cells(rows: Rows) -> Bools:
+    """(n, d): the cells whose error bar does not mark a gap."""
+    if rows.noise is None or not rows.varied_noise:
+        return np.ones(rows.values.shape, dtype=bool)
+    sds = rows.noise.bars.sds * rows.noise.sizes
+    return ~np.column_stack([gaps(x, bars) for x, bars in zip(rows.values.T, sds.T, strict=True)])
+
+
+def _standardise(rows: Rows, residuals: Floats, scales: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each column's centre, spread and resolution. `scales` are the raw columns' spreads."""
+    sds = None if rows.noise is None else rows.noise.bars.sds * rows.noise.sizes
+    resolution = np.array(
+        [
+            _resolution(
+                rows.values[:, j], residuals[:, j], None if sds is None else sds[:, j], scale
+            )
+            for j, scale in enumerate(scales)
+        ]
+    )
+    centre = median(residuals)
+    spread = np.maximum(mad(residuals - centre), resolution)
+    return centre, spread if sds is None else np.maximum(spread, median(sds)), resolution
+
+
+def _latent_spreads(coordinates: Coordinates, rows: Rows) -> Floats:
+    """The variances in z that noise leaves for the true values, out of one."""
+    return np.maximum(1 - coordinates.typical_noise(rows), 0.1)
+
+
+def mixture_start(rows: Rows) -> NoisyMixture:
+    d, columns = rows.values.shape[1], []
+    for j, measured in enumerate(measured_cells(rows).T):
+        column = rows.select(np.array([j])) if d > 1 else rows
+        column = column if measured.all() else column.take(np.flatnonzero(measured))
+        scale = centre_and_scale(column.values)[1]
+        centre, spread, resolution = _standardise(column, column.values, scale)
+        columns.append([centre, np.maximum(spread, scale), resolution])
+    centre, spread, resolution = np.hstack(columns)
+    coordinates = Coordinates.without_covariates(centre, np.diag(1 / spread), resolution)
+    mixture = Mixture(np.ones(1), np.zeros((1, d)), np.eye(d)[None], np.empty(0), coordinates.shift)
+    return NoisyMixture(coordinates, mixture, _latent_spreads(coordinates, rows))
+
+
+def _line_start(rows: Rows, exact: Design, slopes: Floats, kept: Floats) -> NoisyMixture:
+    """In (x, residual) coordinates, for slopes on the noisy and then the exact covariates.
+
+    `kept` is one for the rows on that line. The far ones among them have no say in the coordinates.
+    """
+    m, u = rows.values.shape[1] - 1, exact(rows.covariates)
+    origin, scales = centre_and_scale(rows.values)
+    weights = kept * leverage_weights(np.hstack([rows.values[:, :m], rows.covariates]))
+    centred = rows.values - origin
+    shift = np.zeros((m + 1, u.shape[1]))
+    if shift.size:
+        design = np.column_stack([np.ones(len(u)), u])
+        shift[:m] = least_squares(design, centred[:, :m], weights)[1:].T
+        shift[m] = slopes[:m] @ shift[:m] + least_squares(
+            u, (rows.covariates - exact.centre) @ slopes[m:], leverage_weights(u)
+        )
+    shear = np.eye(m + 1)
+    shear[m, :m] = -slopes[:m]
+    residuals = (centred - u @ shift.T) @ shear.T
+    # Rounding in x reaches the residual through the slopes.
+    scales[m] += 1e-3 * np.abs(slopes) @ np.abs(np.append(origin[:m], exact.centre))
+    centre, spread, resolution = _standardise(rows, residuals, scales)
+    spread[:m] = np.maximum(spread[:m], 1e-3 * scales[:m])
+    origin += centre
+    origin[m] += slopes[:m] @ centre[:m]
+    coordinates = Coordinates(
+        origin, shear / spread[:, None], shift, exact.centre, exact.basis, resolution
+    )
+
+    z = coordinates.apply(rows).values[:, :m]
+    mean = weights @ z / weights.sum()
+    trusted = (z - mean) * np.sqrt(weights / weights.sum())[:, None]
+    whitening = np.eye(m + 1)
+    whitening[:m, :m] = np.linalg.inv(np.linalg.cholesky(trusted.T @ trusted + 0.01 * np.eye(m)))
+    coordinates = coordinates.then(np.tril(whitening))
+    z, line = (
+        np.clip(z[kept > 0] @ whitening[:m, :m].T, -_WIDEST, _WIDEST),
+        np.append(np.zeros(m + 1), 0.5),
+    )
+    mean = z.mean(axis=0)
+    covariance = 0.8 * (z - mean).T @ (z - mean) / len(z) + 0.01 * np.eye(m)
+    mixture = Mixture(np.ones(1), mean[None], covariance[None], line, 0 * shift)
+    return NoisyMixture(coordinates, mixture, _latent_spreads(coordinates, rows))
+
+
+def regression_starts(rows: Rows, exact: Design) -> list[NoisyMixture]:
+    """A high-breakdown start, and those least-squares starts that lead elsewhere.
+
+    Trimming can settle on one cluster of x, where noise hides the slope that joins the clusters;
+    all rows together show it. It can also be caught by a tight clump of outliers, which the rows
+    with ordinary covariates leave out.
+    """
+    table = np.hstack([rows.values, rows.covariates])
+    centre, scale = centre_and_scale(table)
+    usable, complete = (
+        (np.abs(table - centre) / 1e30 < scale).all(axis=1),
+        measured_cells(rows).all(axis=1),
+    )
+    rows = rows.take(np.flatnonzero(usable & (complete | (complete.sum() < 3 * table.shape[1]))))
+    y, n = rows.values[:, -1], len(rows)
+    X = np.hstack([rows.values[:, :-1], rows.covariates])
+    design = whiten(X) if rows.values.shape[1] > 1 else exact
+    coef, residuals = trimmed_regression(X, y, design)
+    spread = mad(residuals)
+    y = y - median(y)
+    kept = np.abs(residuals) <= 3 * spread + 1e-9 * np.abs(y)
+    starts, tried = [_line_start(rows, exact, design.basis @ coef[1:], kept.astype(float))], [coef]
+
+    full = np.column_stack([np.ones(n), design(X)])
+    distances = ((full - median(full)) ** 2).sum(axis=1)
+    margin = spread + starts[0].coordinates.resolution[-1]
+    for weights in (np.ones(n), 1.0 * (distances <= np.sort(distances)[3 * n // 5])):
+        if (
+            weights.sum() < 2 * len(coef)
+            or (weights * (distances + np.abs(y) / margin)).max() > 1e18
+        ):
+            continue
+        plain = least_squares(full, y, weights)
+        moves = full[:, 1:] @ (plain - np.array(tried))[:, 1:].T
+        if (np.mean(np.abs(moves - median(moves)) > 2 * margin, axis=0) > 0.02).all():
+            starts.append(_line_start(rows, exact, design.basis @ plain[1:], weights))
+            tried.append(plain)
+    return starts

@@ -1,0 +1,1 @@
+"""Models that are known only by their draws."""
