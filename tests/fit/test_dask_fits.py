@@ -54,7 +54,7 @@ def test_small_arrays_give_the_same_bits():
 def test_errors_name_the_row_and_the_solver():
     X, err = mix(0, n=N)
     with pytest.raises(ValueError, match="needs the exact solver"):
-        mk.DeconvolutionMixture(noise="uniform").fit(spread(X), err=spread(err))
+        mk.DeconvolutionMixture(noise="uniform", refine=False).fit(spread(X), err=spread(err))
     err[9_005] = -1
     with pytest.raises(ValueError, match="err has a negative value at row 9005;"):
         mk.DeconvolutionMixture().fit(spread(X), err=spread(err))

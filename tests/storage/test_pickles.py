@@ -41,7 +41,8 @@ def layout(value):
     if isinstance(value, _storage.Stored):
         return layout(value.__getstate__())
     if isinstance(value, dict):
-        return {key: layout(item) for key, item in value.items()}
+        # A sequential test's watch for replays is None until it has seen rows of its own.
+        return {key: None if key == "replay" else layout(item) for key, item in value.items()}
     return None
 
 

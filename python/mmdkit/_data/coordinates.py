@@ -70,7 +70,7 @@ class Coordinates:
         return self.noise_covariances(noise, self.map)
 
     def typical_noise(self, rows: Rows) -> Floats:
-        """(d,): the median error variance in z, plus the floor. Bars that mark gaps are left out."""
+        """(d,): the median error variance in z, plus the floor. Gaps' bars are left out."""
         if rows.noise is None:
             return self.floor
         picks = slice(0, None, 1 + len(rows) // 500)

@@ -58,7 +58,7 @@ def _load_dask(read: Reader, arguments: dict[str, Data]) -> tuple[Table, Dataset
     sampled = {name: array[positions] for name, array in per_row.items()}
     noisy, sampled = compute([delayed(noisy_columns)(block) for block in blocks], sampled)
     table, sample = read(**shared, **sampled)
-    sample = replace(sample, weights=np.full(len(sample), n / len(sample)))
+    sample = replace(sample, weights=np.full(len(sample), n / len(sample)), sampled=True)
     return table, Dataset(sample, np.any(noisy, axis=0), n, blocks=blocks)
 
 

@@ -41,6 +41,7 @@ class Rows:
     weights: Floats  # (n,), positive
     # (n,): the weight of one observation, so that a row stands for weights / unit_weights of them
     unit_weights: Floats
+    sampled: bool = False  # whether these rows stand for others
 
     def __len__(self) -> int:
         return len(self.values)
@@ -57,6 +58,7 @@ class Rows:
             self.noise and self.noise.take(rows),
             self.weights[rows],
             self.unit_weights[rows],
+            self.sampled,
         )
 
     def recentred(self) -> "Rows":
@@ -122,8 +124,10 @@ class Rows:
 
     @property
     def row_weight(self) -> float:
-        """The weight that counts as one observation in a likelihood of equally weighted rows."""
-        return float(self.weights.sum() / min(self.size, len(self)))
+        """The weight that counts as one observation in these rows' own likelihood."""
+        return float(
+            self.weights.sum() / (min(self.size, len(self)) if self.sampled else self.size)
+        )
 
     def evenly_weighted(self, count: int) -> "Rows":
         """At most `count` rows of equal weight that stand for all, and have about their `size`."""
@@ -131,7 +135,7 @@ class Rows:
             return self
         picked = self.spread(count)
         weights = np.full(len(picked), self.weights.sum() / len(picked))
-        return replace(self.take(picked), weights=weights)
+        return replace(self.take(picked), weights=weights, sampled=True)
 
     def sample(self) -> "Rows":
         """These rows, or a sample of them if there are very many."""

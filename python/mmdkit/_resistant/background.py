@@ -21,6 +21,7 @@ _DISCOUNT = 0.75
 # The ball is only for rows that the model all but rules out.
 _HOLLOW = 1e-3
 _PRIOR_ROWS = 0.05  # in every cell, as in cpp/likelihood/ascent.cpp
+_CHARGE = 2.0  # what a cell's share must add to the log likelihood, or it is taken for chance
 MOST_OUTLIERS = 0.35
 
 
@@ -60,12 +61,25 @@ def heavy_tailed(z: Floats, variances: Floats) -> Floats:
     return np.asarray(constant - tail - np.einsum("ij->i", np.log(variances)) / 2)
 
 
+def without_chance_shares(
+    log_odds: Floats, cells: Ints, scores: Floats, weights: Floats, n: float
+) -> Floats:
+    """With only the prior's share in each cell whose own does not pay.
+
+    `scores` are the rows' posterior probabilities ω of the background, and `weights` count
+    observations. At its best, a share adds Σ (−log(1 − ω) − ω) to the log likelihood.
+    """
+    gains = -np.log1p(-np.minimum(scores, 1 - 1e-15)) - scores
+    pays = np.bincount(cells, weights * gains, len(log_odds)) > _CHARGE
+    return np.where(pays, log_odds, np.log(_PRIOR_ROWS / n))
+
+
 def fit_log_odds(cells: Ints, log_ratios: Floats, rows: Rows, most: float) -> Floats:
     """Each cell's log odds against the model, by EM.
 
     `log_ratios` compares the cells' densities with the model's. The shares sum to `most` at most.
     """
-    n = min(rows.size, len(rows))
+    n = rows.weights.sum() / rows.row_weight
     weights, count = rows.weights / rows.row_weight, 2 * len(_EDGES)
     counted = np.flatnonzero(log_ratios > -3)  # no other row can support a share
     cells, weights = cells[counted], weights[counted]
@@ -78,7 +92,9 @@ def fit_log_odds(cells: Ints, log_ratios: Floats, rows: Rows, most: float) -> Fl
         before, odds = odds, seen * (share / (1 - share) / seen.sum())
         if n * np.abs(odds - before).max() < 0.01:
             break
-    return np.log(odds)
+    return without_chance_shares(
+        np.log(odds), cells, odds[cells] / (odds[cells] + ratios), weights, n
+    )
 
 
 def without_near_rings(log_odds: Floats, d: int, n: int) -> Floats:

@@ -32,7 +32,9 @@ class _Judged(NamedTuple):
 
 def _judge_noisy(fit: ErrorsInVariablesRegressor, X: Data, y: Data, *bars: Data) -> _Judged:
     rows = fit._rows(X, y, *bars)
-    flagged = fit._law.law.with_background(search_rows(rows)).outlier_scores(rows) > 0.5
+    law = fit._law.law
+    law = law if law.has_background else law.with_background(search_rows(rows))
+    flagged = law.outlier_scores(rows) > 0.5
     values, sizes = undo_conditioning(rows, fit._drawn)
     return _Judged(values, sizes, flagged, fit.scatter_, fit.confidence_band)
 

@@ -16,6 +16,7 @@ from ..._resistant.background import (
     MOST_OUTLIERS,
     background_cells,
     heavy_tailed,
+    without_chance_shares,
     without_near_rings,
 )
 from ..._resistant.design import Design
@@ -67,6 +68,10 @@ class NoisyMixture:
         if self.bars is not None:
             theta[self.parametrisation.trend] = self.bars.theta
         return theta
+
+    @property
+    def has_background(self) -> bool:
+        return bool(self.log_odds[0] > NO_BACKGROUND[0])
 
     @property
     def estimate(self) -> _core.fit.MixtureEstimate:
@@ -206,6 +211,17 @@ class NoisyMixture:
         law, nodes = self.judge or self.paired, nodes or self.nodes(rows, ACCURATE)
         return law.native(rows, nodes, robust=True).posterior(law.estimate, False)[1]
 
+    def settled_odds(
+        self, rows: Rows, likelihood: _core.fit.MixtureLikelihood, at: _core.fit.MixtureEstimate
+    ) -> Floats:
+        """The background's odds, less those that are chance, for the `likelihood` of these rows."""
+        scores = likelihood.posterior(at, False)[1]
+        suspects = np.flatnonzero(scores > 0.01)
+        taken = rows.take(suspects)
+        cells = self._background(taken, self.coordinates.apply(taken.recentred()).values)[0]
+        weights = taken.weights / rows.row_weight
+        return without_chance_shares(at.log_odds, cells, scores[suspects], weights, rows.size)
+
     def with_background(self, rows: Rows, trend: bool = False) -> "NoisyMixture":
         """With the background's shares fitted to equally weighted rows.
 
@@ -219,7 +235,10 @@ class NoisyMixture:
         found = likelihood.climb(
             law.estimate, MOST_OUTLIERS, rows.row_weight, 50, 0.01, everything, None
         )
-        log_odds, rings = found.at.log_odds, 1 if self.mixture.line.size else len(self.spreads)
+        log_odds, rings = (
+            law.settled_odds(rows, likelihood, found.at),
+            1 if self.mixture.line.size else len(self.spreads),
+        )
         return replace(
             law, log_odds=without_near_rings(log_odds, rings, len(rows)) if trend else log_odds
         )

@@ -30,7 +30,8 @@ _SMALLEST_START = 0.1
 _NUISANCE = 25.0  # times the tolerance, for parameters that are not reported
 # Of the floor that keeps a search from spikes on a grid's points, this much is the rounding itself.
 _ROUNDING = 0.52
-_SUMMIT = 1e-4  # the gain in log likelihood at which a climb ends
+# The gains in log likelihood at which a climb ends: with the background's shares free, then held.
+_NEAR_SUMMIT, _SUMMIT = 0.01, 1e-4
 
 # How to present the parameters in some coordinates, given a typical error variance in z.
 Presenter = Callable[[Coordinates, Parametrisation, Floats], Quantities]
@@ -266,23 +267,24 @@ class MixtureModel:
 
         def climb(control: Control) -> Floats:
             nonlocal log_odds
-            n = total / sample.row_weight
+            unit, fixed = sample.row_weight, self.fixed(shape)
 
             def record(theta: Floats, value: float, outliers: float) -> bool:
-                return control.record(theta[free], -value / n, 1 - outliers)
+                return control.record(theta[free], -value * unit / total, 1 - outliers)
 
-            fixed = self.fixed(shape)
-            found = on_sample.climb(
-                law.estimate,
-                most * robust,
-                sample.row_weight,
-                control.remaining,
-                _SUMMIT,
-                fixed,
-                record,
-            )
-            log_odds = found.at.log_odds
-            return found.at.theta[free]
+            def run(
+                start: _core.fit.MixtureEstimate, most: float, tolerance: float
+            ) -> _core.fit.MixtureEstimate:
+                return on_sample.climb(
+                    start, most, unit, control.remaining, tolerance, fixed, record
+                ).at
+
+            start = law.estimate
+            if robust:
+                found = run(start, most, _NEAR_SUMMIT)
+                log_odds = law.settled_odds(sample, on_sample, found)
+                start = shape.estimate(found.theta, log_odds)
+            return run(start, 0, _SUMMIT).theta[free]
 
         def information(theta: Floats) -> tuple[Floats, Floats]:
             estimate = shape.estimate(space.whole(theta), log_odds)

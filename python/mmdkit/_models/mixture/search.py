@@ -60,7 +60,7 @@ def _search(
     """Also says whether the rows were enough to show `size` components clearly."""
     likelihood = law.native(rows, law.nodes(rows, ROUGH), robust=robust)
     start = law.estimate
-    if robust and law.log_odds[0] < -1e3:
+    if robust and not law.has_background:
         start = law.parametrisation.estimate(law.theta, np.array([-np.log(len(rows) + 100)]))
     noise = law.coordinates.typical_noise(rows)[: law.parametrisation.m]
     found, clear = likelihood.search(
