@@ -61,6 +61,8 @@ def test_declared_levels_keep_their_order_without_the_unused():
     dose = pd.Categorical(["high", "low", "high"], categories=["none", "low", "high"])
     assert read_mixed("X", pd.DataFrame({"dose": dose})).levels == (("low", "high"),)
     assert read_mixed("X", pd.Series([3, 1, 3], dtype="category")).levels == ((1, 3),)
+    bands = pd.cut(pd.Series([15, 7]), [5, 10, 20])
+    assert read_mixed("X", bands).levels == (("(5, 10]", "(10, 20]"),)
 
 
 def test_a_measurement_with_a_stray_word_is_not_a_category():

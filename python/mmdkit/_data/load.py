@@ -3,11 +3,14 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
 from .._dask import as_rows, is_dask_array
 from .._input import Table
+from .._input.containers import unpack
 from .._typing import Data, Ints
 from .dataset import Dataset, noisy_columns
 from .rows import Rows, sample_positions, sample_size
@@ -26,37 +29,42 @@ def _read_block(read: Reader, first_row: int, arguments: dict[str, Data]) -> Row
 
 
 def _load_dask(read: Reader, arguments: dict[str, Data]) -> tuple[Table, Dataset]:
-    import dask.array as da
     from dask.base import compute
     from dask.delayed import delayed
 
     X = as_rows("X", arguments["X"])
     n, sizes = len(X), X.chunks[0]
-    per_row = {}
+    # What is in memory stays there, with its index, units and mask, and is cut to X's blocks.
+    lazy, held, shared = {}, {}, {}
     for name, value in arguments.items():
-        if is_dask_array(value) and np.isnan(value.shape).any():
-            arguments[name] = value = value.copy().compute_chunk_sizes()
-        if np.shape(value)[:1] == (n,):
-            array = value if is_dask_array(value) else da.from_array(np.asanyarray(value))
-            per_row[name] = array.rechunk((sizes, *[-1] * (array.ndim - 1)))
-        elif np.ndim(value) > 0 and len(value) not in (1, X.shape[1], X.shape[1] + 1):
-            raise ValueError(f"{name} has {len(value)} rows but X has {n}")
+        if is_dask_array(value):
+            value = value.copy().compute_chunk_sizes() if np.isnan(value.shape).any() else value
+            if value.shape[:1] == (n,):
+                lazy[name] = value.rechunk((sizes, *[-1] * (value.ndim - 1)))
+                continue
+        contents = None if value is None else unpack(name, value)
+        if contents is not None and len(contents) == n:
+            held[name] = contents
+        elif contents and len(contents) not in (1, X.shape[1], X.shape[1] + 1):
+            raise ValueError(f"{name} has {len(contents)} rows but X has {n}")
+        else:
+            shared[name] = contents
     if sample_size(n) == n:
-        return load(read, **compute(arguments)[0])
+        return load(read, **compute(lazy)[0], **held, **shared)
     if arguments.get("sample_weight") is not None:
         raise ValueError("sample_weight cannot be used with Dask arrays; load the data in memory")
 
-    shared = compute({name: value for name, value in arguments.items() if name not in per_row})[0]
-    chunks = {name: array.to_delayed().ravel() for name, array in per_row.items()}
-    firsts = np.cumsum((0, *sizes))
-    blocks = [
-        delayed(_read_block)(read, first, shared | {name: chunks[name][b] for name in chunks})
-        for b, first in enumerate(firsts[:-1])
-        if sizes[b]
-    ]
+    chunks = {name: array.to_delayed().ravel() for name, array in lazy.items()}
+    blocks = []
+    for b, (first, end) in enumerate(pairwise(np.cumsum((0, *sizes)).tolist())):
+        if end > first:
+            given = shared | {name: part.take(slice(first, end)) for name, part in held.items()}
+            loaded = {name: chunks[name][b] for name in chunks}
+            blocks.append(delayed(_read_block)(partial(read, **given), first, loaded))
     positions: Ints = sample_positions(n, sample_size(n))
-    sampled = {name: array[positions] for name, array in per_row.items()}
+    sampled = {name: array[positions] for name, array in lazy.items()}
     noisy, sampled = compute([delayed(noisy_columns)(block) for block in blocks], sampled)
+    sampled |= {name: part.take(positions) for name, part in held.items()}
     table, sample = read(**shared, **sampled)
     sample = replace(sample, weights=np.full(len(sample), n / len(sample)), sampled=True)
     return table, Dataset(sample, np.any(noisy, axis=0), n, blocks=blocks)

@@ -17,14 +17,22 @@ from .._engine.driver import FitResult
 from .._engine.estimates import Estimates
 from .._engine.summary import Summary, write_summary
 from .._input import (
+    Levels,
     Table,
     align_columns,
     check_number,
     check_same_units,
     draw_seed,
+    indicator_names,
+    indicator_sources,
+    indicators,
+    inherit_units,
+    read_mixed,
     read_table,
     read_vector,
+    recode,
     unit_names,
+    unit_of_vector,
 )
 from .._storage import Stored
 from .._threads import one_blas_thread
@@ -33,6 +41,8 @@ from ..exceptions import IdentificationWarning, InlierFractionWarning
 from ..kernels import Kernel
 
 _LOW_INLIER_FRACTION = 0.75
+_MOST_LEVELS = 2500  # no regression takes more columns
+_FIT = "the data of the fit"
 
 
 @dataclass(frozen=True)
@@ -51,9 +61,9 @@ def estimate_attributes(estimates: Estimates) -> dict[str, Any]:
     return values | {f"{name}_stderr_": estimates.stderr(name) for name in estimates.names}
 
 
-def read_features(X: Data, *, min_rows: int = 1) -> Table:
+def read_features(X: Data, *, mixed: bool = False) -> Table:
     """Read X, which is two-dimensional as in scikit-learn."""
-    table = read_table("X", X, min_rows=min_rows)
+    table = read_mixed("X", X) if mixed else read_table("X", X)
     if table.flat:
         raise ValueError(
             f"X has shape ({table.n},), but must be two-dimensional. Reshape your data with "
@@ -62,14 +72,30 @@ def read_features(X: Data, *, min_rows: int = 1) -> Table:
     return table
 
 
-def read_response(y: Data) -> Table:
+def read_covariates(X: Data) -> Table:
+    """Read a regression's X, with an indicator for each level of a category but the first."""
+    table = read_features(X, mixed=True)
+    widths = np.bincount(indicator_sources(table.levels, drop_first=True), minlength=table.d)
+    if widths.max() > _MOST_LEVELS:
+        column = (table.columns or ())[widths.argmax()]
+        raise ValueError(
+            f"X (column {column!r}) has {widths.max() + 1:,} levels, too many for a coefficient "
+            "each; drop it if it identifies rows, or merge its rare levels"
+        )
+    if not widths.any():
+        raise ValueError("X has only categorical columns with one level, so no covariate to fit")
+    return indicators(table, drop_first=True)
+
+
+def read_response(y: Data, fit_unit: str | None = None) -> Table:
+    """`fit_unit` is the unit of the y that was fitted, if this is a later one."""
     if y is None:
         raise ValueError("this estimator requires y to be passed, but the target y is None")
     table = read_vector("y", y)
     if not table.flat:
         message = "A column-vector y was passed when a 1d array was expected; use y.ravel()"
         warnings.warn(message, DataConversionWarning, stacklevel=2)
-    return table
+    return inherit_units(table, (fit_unit,), _FIT)
 
 
 def refuse_error_bars_as_y(X: Table, y: Data) -> None:
@@ -94,7 +120,11 @@ class MinimumMMD(Stored, BaseEstimator):  # type: ignore[misc]
     """Subclasses take `solver`, `contamination`, `max_iter`, `callback`, `verbose` and
     `random_state`, and implement `fit` through `_fit`."""
 
-    def _fit(self, X: Table, solve: Callable[[Control], Fitted]) -> Self:
+    _levels: tuple[Levels | None, ...] | None  # of X's columns, if any is categorical
+    _y_unit: str | None
+
+    def _fit(self, X: Table, solve: Callable[[Control], Fitted], y: Data = None) -> Self:
+        X, y_unit = X.given, unit_of_vector("y", y)
         with read_control(self) as control, one_blas_thread():
             fitted = solve(control)
         solution, scores = fitted.result.solution, fitted.outlier_scores
@@ -115,6 +145,8 @@ class MinimumMMD(Stored, BaseEstimator):  # type: ignore[misc]
             "n_features_in_": X.d,
             "_columns": X.columns,
             "_units": unit_names(X.units),
+            "_levels": X.levels if any(X.levels) else None,
+            "_y_unit": y_unit,
             "_size": fitted.result.loss.sample.size,
             "_notes": [message for message, _ in complaints],
             "_plain_estimates": fitted.result.estimates.to_plain(),
@@ -134,9 +166,10 @@ class MinimumMMD(Stored, BaseEstimator):  # type: ignore[misc]
 
     @property
     def _feature_names(self) -> list[str]:
-        return list(
-            getattr(self, "feature_names_in_", (f"x{j}" for j in range(self.n_features_in_)))
-        )
+        """One for each column of the model, which has indicators in place of categories."""
+        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
+        levels = self._levels or [None] * len(names)
+        return list(map(str, indicator_names(names, levels, drop_first=True)))
 
     def _read_new(self, X: Data, *, in_order: bool = False) -> Table:
         """Read rows for a fitted estimator, with named columns moved to the fit's order.
@@ -144,19 +177,23 @@ class MinimumMMD(Stored, BaseEstimator):  # type: ignore[misc]
         `in_order` refuses to move them, for when other arguments follow X's order by position.
         """
         check_is_fitted(self)
-        table = read_features(X)
+        if isinstance(X, Table):  # already read
+            return X
+        table = read_features(X, mixed=self._levels is not None)
         if table.d != self.n_features_in_:
             raise ValueError(
                 f"X has {table.d} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input"
             )
-        given, table = table, align_columns(table, self._columns, table.d, "the data of the fit")
+        given, table = table, align_columns(table, self._columns, table.d, _FIT)
         if in_order and table is not given:
             raise ValueError(
                 f"X has its columns in another order than the fit's, {list(self._columns)}"
             )
-        check_same_units("X", table.units, "the data of the fit", self._units)
-        return table
+        table = inherit_units(table, self._units, _FIT)
+        if self._levels is None:
+            return table
+        return indicators(recode(table, self._levels, _FIT), drop_first=True)
 
     def conf_int(self, level: float = 0.95) -> dict[str, Floats]:
         """Confidence intervals from the sandwich covariance.
@@ -217,6 +254,7 @@ class MinimumMMD(Stored, BaseEstimator):  # type: ignore[misc]
         random_state : int, optional
         """
         weights = read_weights(sample_weight, self._read_new(X, in_order=True))
+        check_same_units("y", [unit_of_vector("y", y)], _FIT, [self._y_unit])
         self._check_error_bars(any(bars is not None for bars in error_bars.values()))
         self._replica(0).fit(X, y, sample_weight=sample_weight, **error_bars)  # checks the input
 

@@ -15,14 +15,12 @@ from sklearn.utils.validation import column_or_1d
 from .._dask import is_dask_array
 from .._data.load import load
 from .._data.rows import Rows, make_rows
-from .._input import Table, check_same_rows, make_rng, read_vector
-from .._input.labels import is_pandas
-from .._input.table import reject_rows
+from .._input import Table, check_same_rows, make_rng, read_labels, read_vector
 from .._models.glm.families import Logistic
 from .._storage import public
 from .._typing import Data, Floats, Seed
 from ..kernels import Kernel
-from .base import read_features
+from .base import read_covariates
 from .linear_predictor import LinearPredictor
 
 
@@ -30,12 +28,9 @@ def _read_labels(y: Data) -> Any:
     """An (n,) array of the user's own labels."""
     if y is None:
         raise ValueError("this estimator requires y to be passed, but the target y is None")
-    labels = np.asarray(y)
-    if labels.dtype.kind in "biufc":
-        read_vector("y", y)  # refuses NaN and masked values
-    elif labels.dtype.kind == "O":
-        missing = [type(v).__name__ in ("NoneType", "NAType") or v != v for v in labels.ravel()]
-        reject_rows("y", np.array(missing), "a missing value (NaN)", "drop or fill that row")
+    labels, _ = read_labels("y", y)
+    if labels.dtype.kind in "fc":
+        read_vector("y", labels)  # refuses infinite and complex values
     return column_or_1d(labels, warn=True)
 
 
@@ -48,11 +43,16 @@ def _classes(labels: Any) -> Any:
     return classes
 
 
+def _rows(positive: Any, table: Table, y: Data, sample_weight: Data) -> Rows:
+    labels, rows = read_labels("y", y)
+    check_same_rows(table, rows)
+    values = np.reshape(labels == positive, (-1, 1)).astype(float)
+    return replace(make_rows(values, None, sample_weight, table), covariates=table.values)
+
+
 def _read(positive: Any, X: Data, y: Data, sample_weight: Data) -> tuple[Table, Rows]:
-    table = read_features(X)
-    values = np.reshape(np.asarray(y) == positive, (-1, 1)).astype(float)
-    check_same_rows(table, Table("y", values, index=y.index if is_pandas(y) else None))
-    return table, replace(make_rows(values, None, sample_weight, table), covariates=table.values)
+    table = read_covariates(X)
+    return table, _rows(positive, table, y, sample_weight)
 
 
 @public("mmdkit")
@@ -154,8 +154,9 @@ class MMDClassifier(ClassifierMixin, LinearPredictor):  # type: ignore[misc]
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """The share of rows whose class is predicted."""
-        predicted, labels = self.predict(X), _read_labels(y)
-        weights = _read(self.classes_[1], X, y, sample_weight)[1].weights
+        table = self._read_new(X)
+        predicted, labels = self.predict(table), _read_labels(y)
+        weights = _rows(self.classes_[1], table, y, sample_weight).weights
         return float(accuracy_score(labels, predicted, sample_weight=weights))
 
     def sample(self, X: Data, random_state: Seed = None) -> Any:

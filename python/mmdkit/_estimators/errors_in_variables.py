@@ -12,7 +12,14 @@ from .._data.load import load
 from .._data.rows import Rows, check_enough_rows, make_rows
 from .._engine.control import Control
 from .._engine.driver import FitResult
-from .._input import check_count, check_number, make_rng, read_error_bars, read_table
+from .._input import (
+    check_count,
+    check_not_rescaled,
+    check_number,
+    make_rng,
+    read_error_bars,
+    read_table,
+)
 from .._models.mixture.fitted import FittedMixture
 from .._models.mixture.model import MixtureModel
 from .._models.mixture.parameters import Parametrisation
@@ -116,6 +123,7 @@ class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: igno
         # Wider tables than that get the smallest coefficients that fit, marked as not identified.
         check_enough_rows(whole.sample, min(table.d + 3, 10), f"a fit to {table.d} covariate(s)")
         noisy = whole.noisy[:-1]
+        check_not_rescaled(table.values, noisy)
         drawn, m = np.append(noisy, True), int(noisy.sum())
         check_size(Parametrisation(self._asked_components() or 1, m, m + 1, table.d - m))
 
@@ -130,14 +138,16 @@ class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: igno
                 data, starts, kernel, present, flag, control, _had_error_bars=given, _drawn=drawn
             )
 
-        return self._fit(table, solve)
+        return self._fit(table, solve, y)
 
     def _rows(
         self, X: Data, y: Data, x_err: Data, y_err: Data, err_cov: Data, sample_weight: Data = None
     ) -> Rows:
         table = self._read_new(X, in_order=x_err is not None or err_cov is not None)
         self._check_error_bars(any(value is not None for value in (x_err, y_err, err_cov)))
-        rows = regression_rows(self.noise, table, y, x_err, y_err, err_cov, sample_weight)
+        rows = regression_rows(
+            self.noise, table, y, x_err, y_err, err_cov, sample_weight, self._y_unit
+        )
         return condition_on_exact(rows, self._drawn)
 
     def _from_pivot(self, values: Floats) -> Floats:
@@ -243,6 +253,11 @@ class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: igno
 
         rows = self._rows(X, y, x_err, y_err, err_cov)
         return self._goodness_of_fit(rows, refit, n_resamples, n_jobs, random_state)
+
+    @property
+    def coef_names_(self) -> list[str]:
+        """The name of each entry of ``coef_``, such as ``age`` or ``site[Oslo]``."""
+        return self._feature_names
 
     def _summary_labels(self) -> dict[str, Sequence[str | None]]:
         return {"coef": self._feature_names}

@@ -11,7 +11,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._data.load import load
 from .._data.rows import PILOT_ROWS, Rows, check_enough_rows, make_rows
-from .._input import Table, check_count, check_same_rows, make_rng, read_error_bars, read_table
+from .._input import (
+    Table,
+    check_count,
+    check_not_rescaled,
+    check_same_rows,
+    make_rng,
+    read_error_bars,
+    read_table,
+)
 from .._measurement.measurement import check_pairing
 from .._resistant.scale import centre_and_scale
 from .._storage import public
@@ -183,6 +191,8 @@ class MMDEstimator(DensityMixin, MinimumMMD):  # type: ignore[misc]
             per_row["y"] = y
         table, data = load(partial(_read, model, self.noise), X=X, **per_row)
         check_enough_rows(data.sample, 2 + len(model._names) - len(model._fixed), repr(model))
+        if not _is_conditional(model):
+            check_not_rescaled(table.values, data.noisy)
         if not given and not _is_conditional(model):
             refuse_error_bars_as_y(table, y)
         if data.sample.noise is not None and not data.noisy.any():

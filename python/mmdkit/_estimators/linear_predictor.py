@@ -56,7 +56,13 @@ class LinearPredictor(MinimumMMD):
         )
 
     def _fit_family(
-        self, family: Family, known: float | None, table: Table, data: Dataset, **attributes: Any
+        self,
+        family: Family,
+        known: float | None,
+        table: Table,
+        data: Dataset,
+        y: Data = None,
+        **attributes: Any,
     ) -> Self:
         """`known` is the dispersion, unless it is to be estimated."""
         # Wider tables than that get the smallest coefficients that fit, marked as not identified.
@@ -80,12 +86,17 @@ class LinearPredictor(MinimumMMD):
             found |= attributes | estimate_attributes(result.estimates)
             return Fitted(result, result.pilot.pilot.kernel, scores, found)
 
-        return self._fit(table, fit)
+        return self._fit(table, fit, y)
 
     def _eta(self, X: Data) -> Floats:
         values, estimates = self._read_new(X).values, self._estimates
         slopes = estimates.value("coef")
         return np.asarray(estimates.value("_height") + (values - self._centre) @ slopes)
+
+    @property
+    def coef_names_(self) -> list[str]:
+        """The name of each entry of ``coef_``, such as ``age`` or ``site[Oslo]``."""
+        return self._feature_names
 
     def _summary_labels(self) -> dict[str, Sequence[str | None]]:
         return {"coef": self._feature_names}

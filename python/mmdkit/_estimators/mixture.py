@@ -13,7 +13,7 @@ from .._data.load import load
 from .._data.rows import Rows, check_enough_rows, make_rows
 from .._engine.control import Control
 from .._engine.driver import FitResult
-from .._input import Table, check_count, check_number, make_rng, read_error_bars
+from .._input import Table, check_count, check_not_rescaled, check_number, make_rng, read_error_bars
 from .._models.mixture.fitted import FittedMixture
 from .._models.mixture.model import MixtureModel
 from .._models.mixture.parameters import Parametrisation
@@ -142,6 +142,7 @@ class DeconvolutionMixture(DensityMixin, LatentEstimator):  # type: ignore[misc]
         """
         read = partial(_read, self.noise)
         table, data = load(read, X=X, err=err, err_cov=err_cov, sample_weight=sample_weight)
+        check_not_rescaled(table.values, data.noisy)
         count = self._asked_components() or 1
         check_enough_rows(data.sample, 2 * count + 1, f"a mixture of {count} component(s)")
         check_size(Parametrisation(count, table.d, table.d, 0))

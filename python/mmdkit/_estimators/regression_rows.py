@@ -6,24 +6,22 @@ from typing import Any
 import numpy as np
 
 from .._data.rows import Rows, make_rows
-from .._input import ErrorBars, Table, check_same_rows, read_error_bars, read_sds
+from .._input import ErrorBars, Table, check_same_rows, read_error_bars, read_sds, with_response
 from .._typing import Bools, Data
 from ..noise._measurement import read_noise
-from .base import read_features, read_response
+from .base import read_covariates, read_response
 
 
 def _error_bars(X: Table, y: Table, x_err: Data, y_err: Data, err_cov: Data) -> ErrorBars | None:
     if err_cov is not None:
         if x_err is not None or y_err is not None:
             raise ValueError("err_cov covers [X, y], so it cannot be given with x_err or y_err")
-        units = (X.units or y.units) and (X.units or (None,) * X.d) + (y.units or (None,))
-        columns = X.columns and (*X.columns, None)
-        both = Table("[X, y]", np.empty((X.n, X.d + 1)), columns=columns, units=units)
-        return read_error_bars(both, None, err_cov)
+        return read_error_bars(with_response(X, y), None, err_cov)
     if x_err is None and y_err is None:
         return None
     index = y.index if X.index is None else X.index
-    X, y = replace(X, index=index), replace(y, index=index)
+    coded = X.coded and replace(X.coded, index=index)
+    X, y = replace(X, index=index, coded=coded), replace(y, index=index)
     parts = [
         read_sds(name, 0.0 if err is None else err, sample)
         for name, err, sample in (("x_err", x_err, X), ("y_err", y_err, y))
@@ -40,8 +38,9 @@ def regression_rows(
     y_err: Data,
     err_cov: Data,
     sample_weight: Data = None,
+    y_unit: str | None = None,
 ) -> Rows:
-    response = read_response(y)
+    response = read_response(y, y_unit)
     check_same_rows(X, response)
     bars = _error_bars(X, response, x_err, y_err, err_cov)
     measurement = read_noise(noise, bars, X.d + 1, "x_err, y_err or err_cov")
@@ -49,7 +48,7 @@ def regression_rows(
 
 
 def read_regression(noise: Any, X: Data, **per_row: Data) -> tuple[Table, Rows]:
-    table = read_features(X)
+    table = read_covariates(X)
     return table, regression_rows(noise, table, **per_row)
 
 

@@ -15,18 +15,18 @@ from .._models.glm.families import FAMILIES, Family, Gaussian
 from .._storage import public
 from .._typing import Data, Floats, Seed
 from ..kernels import Kernel
-from .base import read_features, read_response
+from .base import read_covariates, read_response
 from .linear_predictor import LinearPredictor
 
 
-def _rows(table: Table, y: Data, sample_weight: Data) -> Rows:
-    response = read_response(y)
+def _rows(table: Table, y: Data, sample_weight: Data, y_unit: str | None = None) -> Rows:
+    response = read_response(y, y_unit)
     check_same_rows(table, response)
     return replace(make_rows(response.values, None, sample_weight, table), covariates=table.values)
 
 
 def _read(X: Data, y: Data, sample_weight: Data) -> tuple[Table, Rows]:
-    table = read_features(X)
+    table = read_covariates(X)
     return table, _rows(table, y, sample_weight)
 
 
@@ -124,7 +124,7 @@ class MMDRegressor(RegressorMixin, LinearPredictor):  # type: ignore[misc]
             known = _dispersion(family, check_number("scale", self.scale, 0, largest))
         table, data = load(_read, X=X, y=y, sample_weight=sample_weight)
         attributes = {"_family": self.family, "scale_": 1.0, "scale_stderr_": 0.0}
-        return self._fit_family(family, known, table, data, **attributes)
+        return self._fit_family(family, known, table, data, y, **attributes)
 
     def predict(self, X: Data) -> Floats:
         """The mean of y at each row of X."""
@@ -140,7 +140,7 @@ class MMDRegressor(RegressorMixin, LinearPredictor):  # type: ignore[misc]
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """R², as for any regressor. Outliers in y lower it."""
-        rows = _rows(self._read_new(X), y, sample_weight)
+        rows = _rows(self._read_new(X), y, sample_weight, self._y_unit)
         return float(r2_score(rows.values[:, 0], self.predict(X), sample_weight=rows.weights))
 
     def _summary_details(self) -> list[str]:

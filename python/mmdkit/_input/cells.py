@@ -169,4 +169,6 @@ def read_codes(name: str, part: Part, first_row: int) -> tuple[Floats, Levels] |
             cure = "it looks numeric, so convert it to numbers, or else to a categorical type"
             _reject_text(name, objects, cure, first_row)
     distinct.update(zip(levels, range(len(levels)), strict=True))
-    return np.fromiter(map(distinct.__getitem__, cells), np.float64, len(cells)), levels
+    # A fit stores its levels, so intervals, dates and the like are kept as their text.
+    plain = tuple(v if isinstance(v, str | bytes | numbers.Real) else str(v) for v in levels)
+    return np.fromiter(map(distinct.__getitem__, cells), np.float64, len(cells)), plain

@@ -35,6 +35,7 @@ def upgrade(classes: Sequence[str], old: State) -> State:
     state = dict(old)
     if "_plain_estimates" in old:
         state["_plain_estimates"] = _estimates(old["_plain_estimates"])
+        state |= {"_levels": None, "_y_unit": None}
     if "_plain_law" in old:
         state["_plain_law"] = _latent_law(old["_plain_law"])
     if _REFINED.intersection(classes):
