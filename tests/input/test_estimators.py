@@ -18,6 +18,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 import mmdkit as mk
+from mmdkit._data.load import load
+from mmdkit._estimators.regression_rows import read_regression
 
 Line = functools.partial(mk.ErrorsInVariablesRegressor, 1, random_state=0)
 NAMES = ["site[b]", "site[c]", "dose", "ill"]
@@ -136,3 +138,20 @@ def test_labels_units_and_masks_are_checked_beside_a_dask_x(large):
         Line().fit(X, Column(y, unit="m"), y_err=Column(np.full(len(y), 10), unit="cm"))
     with pytest.raises(ValueError, match="y has a masked value at row 15001"):
         mk.MMDRegressor().fit(X, Masked(y, mask=index == 15_000))
+
+
+def test_loading_reads_each_dask_chunk_once(large):
+    X, _, y = large
+    reads = []
+
+    def count(chunk, block_id=None):
+        reads.append(block_id[0])
+        return chunk
+
+    both = da.from_array(np.column_stack([X, y]), (7000, 2)).map_blocks(count, meta=X[:0])
+    read = functools.partial(read_regression, "gaussian", x_err=0.1, y_err=None, err_cov=None)
+    load(read, X=both[:, :1] * 2, y=both[:, 1])
+    assert sorted(reads) == [0, 1, 2]
+    reads.clear()
+    load(read, X=both * 2, y=y)
+    assert sorted(reads) == [0, 1, 2]
