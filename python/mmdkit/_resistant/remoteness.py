@@ -15,6 +15,11 @@ _DIRECTIONS = 64  # one row in ten is then all but sure to supply one
 _SCALED_ON = 400  # rows
 
 
+def mostly_tied(X: Floats) -> Bools:
+    """The columns whose MAD says little, since 40% or more of their values equal the median."""
+    return np.asarray((median(X) == X).mean(axis=0) >= 0.4)
+
+
 @dataclass(frozen=True)
 class Remoteness:
     """In the columns that vary in most rows, so that a rare dummy makes no row remote."""
@@ -26,7 +31,7 @@ class Remoteness:
 
     @classmethod
     def around(cls, X: Floats) -> Self:
-        columns = (median(X) == X).mean(axis=0) < 0.4
+        columns = ~mostly_tied(X)
         if not columns.any():
             return cls(columns, np.empty(0), np.empty((0, 0)))
         floor = (0.01 * centre_and_scale(X[:, columns])[1]) ** 2
@@ -35,6 +40,10 @@ class Remoteness:
 
     def _whitened(self, X: Floats) -> Floats:
         return clip_far((X[:, self.columns] - self.centre) @ self.whitening)
+
+    def distance(self, X: Floats) -> Floats:
+        """Mahalanobis's, under a high-breakdown mean and covariance."""
+        return np.asarray(np.linalg.norm(self._whitened(X), axis=1))
 
     def __call__(self, X: Floats) -> Floats:
         """Zero for ordinary rows, and rising to one for those that are far."""
