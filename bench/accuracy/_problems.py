@@ -224,11 +224,20 @@ def _spoil_values(rng: Any, X: Any, bars: Any, kinds: list[str]) -> tuple[str, i
 def law(rng: Any, largest: int) -> Problem:
     n, scale, shape = _size(rng, largest)[0], _log_uniform(rng, 0.3, 10), _log_uniform(rng, 1, 10)
     laws = [
-        M.Gaussian(shape, scale), M.Cauchy(shape, scale), M.Laplace(shape, scale), M.StudentT(1 + shape, 0, scale),
-        M.LogNormal(np.log(scale), shape / 8), M.Exponential(scale), M.Gamma(shape, scale), M.Pareto(1 + shape, scale),
-        M.Uniform(shape, shape + scale), M.Beta(shape, 1 + scale), M.Poisson(scale * shape), M.Geometric(1 / (1 + shape)),
+        M.Gaussian(shape, scale),
+        M.Cauchy(shape, scale),
+        M.Laplace(shape, scale),
+        M.StudentT(1 + shape, 0, scale),
+        M.LogNormal(np.log(scale), shape / 8),
+        M.Exponential(scale),
+        M.Gamma(shape, scale),
+        M.Pareto(1 + shape, scale),
+        M.Uniform(shape, shape + scale),
+        M.Beta(shape, 1 + scale),
+        M.Poisson(scale * shape),
+        M.Geometric(1 / (1 + shape)),
         M.NegativeBinomial(shape, 1 / (2 + scale)),
-    ]  # fmt: skip
+    ]
     truth, (bars, size) = (
         laws[rng.integers(len(laws))],
         _bars(rng) if rng.random() < 0.5 else ("none", 0.0),

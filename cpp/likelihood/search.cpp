@@ -65,7 +65,7 @@ class Searcher {
                           shares.members.data());
     const Parts parts = parent.at.layout.parts(parent.at.theta.data());
     std::vector<Split> found(count + 1);
-    const double cost = 300.0 * rows_.size() * rows_.dim();
+    const double cost = 20.0 * rows_.size() * rows_.dim();
     parallel::for_blocks(count + 1, count > 1 ? cost : 0,
                          [&](Index k, int) { found[k] = split(parent, parts, shares, k); });
     std::erase_if(found, [](const Split& split) { return split.parts.empty(); });

@@ -144,7 +144,9 @@ std::vector<double> Terms::walk(Index width, double effort,
       visit(block, partial);
     }
   };
-  return parallel::sum_blocks(ceil_div(n_blocks, run), width, block_cost * n_blocks, walk_run);
+  // A search makes thousands of short passes. Each waits for its slowest thread, which on a busy
+  // machine costs far more than it saves, so they are held to a higher bar for threading.
+  return parallel::sum_blocks(ceil_div(n_blocks, run), width, block_cost * n_blocks / 4, walk_run);
 }
 
 void Terms::visit_scores(Block& block, const ScoreVisit& visit) const {

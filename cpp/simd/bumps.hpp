@@ -45,6 +45,7 @@ MMDKIT_INLINE Vec sweep(Dim d, Vec* a, Vec* column) {
     const Vec inverse = 1.0 / max(a[lower(k, k)], splat(1e-60));
     inverse_determinant *= inverse;
     for (Index i = 0; i < d; ++i) column[i] = a[lower(i, k)];
+#pragma GCC unroll 10
     for (Index i = 0; i < d; ++i) {
       const Vec ratio = column[i] * inverse;
       for (Index j = 0; j <= i; ++j) a[triangle(i) + j] -= ratio * column[j];

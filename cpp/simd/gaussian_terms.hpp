@@ -8,11 +8,15 @@
 namespace mmdkit::simd {
 
 // As with_dim, and further, since these loops are all of a large mixture's cost.
-template <class Body>
+template <Index Most = 10, class Body>
 MMDKIT_INLINE void with_noisy_dim(Index dim, Body&& body) {
-  if (dim == 4) return body(std::integral_constant<Index, 4>{});
-  if (dim == 5) return body(std::integral_constant<Index, 5>{});
-  with_dim(dim, body);
+  if constexpr (Most == 0) {
+    body(dim);
+  } else if (dim == Most) {
+    body(std::integral_constant<Index, Most>{});
+  } else {
+    with_noisy_dim<Most - 1>(dim, body);
+  }
 }
 
 // Loads a vector of rows: the covariance A, the whitened exact columns v, and the residual r of the
@@ -49,6 +53,7 @@ inline void term_exponents(const TermBlock& block, const GaussianTerm* terms, In
       for (Index row = 0; row < block.count; row += kLanes) {
         Vec square = load_term(d, block, term, row, a.data(), r.data(), v.data());
         Vec product = splat(1);
+#pragma GCC unroll 10
         for (Index k = 0; k < d; ++k) {  // Gaussian elimination
           const Vec inverse = 1.0 / max(a[triangle(k) + k], splat(1e-40));
           square += r[k] * r[k] * inverse;
@@ -57,10 +62,12 @@ inline void term_exponents(const TermBlock& block, const GaussianTerm* terms, In
             square -= log(max(product, splat(1e-300)));
             product = splat(1);
           }
+#pragma GCC unroll 10
           for (Index i = k + 1; i < d; ++i) {
             column[i] = a[triangle(i) + k];
             const Vec ratio = column[i] * inverse;
             r[i] -= ratio * r[k];
+#pragma GCC unroll 10
             for (Index j = k + 1; j <= i; ++j) a[triangle(i) + j] -= ratio * column[j];
           }
         }

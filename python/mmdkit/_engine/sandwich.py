@@ -14,7 +14,9 @@ from .._typing import Floats, Ints
 # A direction whose curvature is below this share of the largest is flat.
 _FLAT = 1e-7
 # In a large model, parameters whose curvatures correlate less than this are taken apart.
-_MANY, _INDEPENDENT = 200, 1e-3
+_MANY, _INDEPENDENT = 200, 0.02
+# In a likelihood, the model's own variance counts for this many rows beside B's excess over it.
+_MODEL_ROWS = 25
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ def _inverse_root(matrix: Floats, units: Floats, floor: float) -> tuple[Floats, 
         if floor * np.einsum("ij,ij->", root, root) * np.trace(scaled) < np.sqrt(len(root)):
             return units[:, None] * root, root[:, :0]
     eigenvalues, vectors = np.linalg.eigh(scaled)
-    largest = max(np.abs(eigenvalues).max(), 1e-290)
+    largest = max(np.abs(eigenvalues).max(), 1e-100)
     shares, vectors = np.abs(eigenvalues) / largest, units[:, None] * vectors
     return vectors / np.sqrt(np.maximum(shares, floor) * largest), vectors[:, shares < _FLAT]
 
@@ -75,7 +77,9 @@ def sandwich(at: Curvature, sds: Ints, inflation: float, least_stderr: Floats) -
         middle = root.T @ at.variability[block] @ root
         if at.observations is not None:
             variances, axes = np.linalg.eigh(middle)
-            root = root @ axes * np.sqrt(inflation * np.maximum(variances, 1 / at.observations))
+            n = at.observations
+            excess = np.maximum(n * variances - 1, 0) * n / (n + _MODEL_ROWS)
+            root = root @ axes * np.sqrt(inflation * (1 + excess) / n)
             covariance[block] = root @ root.T
         else:
             covariance[block] = root @ (inflation * (middle + middle.T) / 2) @ root.T

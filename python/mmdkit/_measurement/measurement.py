@@ -108,26 +108,20 @@ class Measurement:
         return bool(self.curves or self.indicators)
 
     @property
+    def strong(self) -> bool:
+        """Whether a trend skews the paired rows so much that their own tails look like outliers."""
+        return bool(self.indicators) or any(curve.strong for curve in self.curves)
+
+    @property
     def name(self) -> str:
         return "trend" if self.follows_value else "paired" if self.pool is None else "pooled"
 
-    def corrected(self, rows: Rows) -> tuple[Rows, Rows]:
-        """Rows whose paired likelihood allows for the `curves`. Those have tails of their own, so
-        outliers are judged on the second result: the measurements, with their likely real bars."""
-        if not self.curves:
-            return rows, rows
-        assert rows.noise is not None and self.pilot is not None
-        x, offsets = rows.recentred().values, rows.noise.offsets
-        sds = np.broadcast_to(rows.noise.bars.sds * rows.noise.sizes, x.shape)
-        values, likely, measured = (
-            x.copy(),
-            x.copy(),
-            [curve for curve in self.curves if curve.measured],
-        )
-        # The steps are local. A measurement may be wild and yet have a small bar, so they start
-        # from the bar of a value that is drawn towards the middle.
-        middles, spreads = self.pilot.prior(rows)
-        for curve in measured:
+    def _first_guess(self, rows: Rows, x: Floats, sds: Floats) -> Floats:
+        """Of the true values, since the steps below are local. A measurement may be wild and yet have
+        a small bar, so it is drawn towards the middle by the bar that belongs there."""
+        assert self.pilot is not None
+        (middles, spreads), likely = self.pilot.prior(rows), x.copy()
+        for curve in (curve for curve in self.curves if curve.strong):
             j, guess = curve.column, middles[:, curve.column]
             for _ in range(3):
                 variances = sds[:, j] ** 2 * np.exp(
@@ -135,24 +129,44 @@ class Measurement:
                 )
                 guess = x[:, j] + (middles[:, j] - x[:, j]) * variances / (variances + spreads[j])
             likely[:, j] = guess
-        factors = self._real_bars(likely, rows)
-        result = with_bars_times(rows, factors)
-        for _ in range(2 if measured else 1):
-            means, variances = self.pilot.moments(result)
+        return likely
+
+    def corrected(self, rows: Rows) -> tuple[Rows, Rows]:
+        """Rows whose paired likelihood allows for the `curves`, and those that outliers are judged on.
+
+        A value moves by dσ²/dx, times its reliability if the bar follows the true value (Stein's
+        identity). Under a strong trend the bar changes too, and the row gets tails of its own.
+        """
+        if not self.curves:
+            return rows, rows
+        assert rows.noise is not None and self.pilot is not None
+        x, strong = rows.recentred().values, any(curve.strong for curve in self.curves)
+        sds = np.broadcast_to(rows.noise.bars.sds * rows.noise.sizes, x.shape)
+        values, likely, result = x.copy(), x, rows
+        if strong:
+            likely = self._first_guess(rows, x, sds)
+            result = with_bars_times(rows, factors := self._real_bars(likely, rows))
+        for _ in range(1 + strong):
+            if strong or not all(curve.measured for curve in self.curves):
+                means, variances = self.pilot.moments(result)
             for curve in self.curves:
-                at = (np.flatnonzero(sds[:, curve.column]), curve.column)
-                if curve.measured:
-                    current = values[at], factors[at] * sds[at]
+                bars = sds[:, curve.column]
+                at = (slice(None) if bars.all() else np.flatnonzero(bars), curve.column)
+                if curve.strong:
+                    current, known = (values[at], factors[at] * sds[at]), (means[at], variances[at])
                     values[at], bars, likely[at] = _matching_gaussian(
-                        curve, x[at], sds[at], current, (means[at], variances[at])
+                        curve, x[at], sds[at], current, known
                     )
                     factors[at] = bars / sds[at]
-                else:  # Stein's identity
+                elif curve.measured:
+                    values[at] = x[at] + 2 * sds[at] ** 2 * curve.slope(x[at], sds[at])
+                else:
                     values[at] = x[at] + 2 * np.minimum(variances[at], sds[at] ** 2) * curve.slope(
-                        x[at], sds[at]
+                        means[at], sds[at]
                     )
-            result = replace(with_bars_times(rows, factors), values=values + offsets * factors)
-        return result, with_bars_times(rows, self._real_bars(likely, rows))
+            result = with_bars_times(rows, factors) if strong else rows
+            result = replace(result, values=values + (result.noise or rows.noise).offsets)
+        return result, with_bars_times(rows, self._real_bars(likely, rows)) if strong else result
 
     def _real_bars(self, true: Floats, rows: Rows) -> Floats:
         """(n, d): the factors from the rows' error bars to the noise of these true values."""

@@ -4,7 +4,7 @@ Pairing a row with its own error bar assumes that the bar says nothing about the
 rows on the precise side count for too much, and a location is off by about −dσ²/dx.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +17,9 @@ from .._typing import Bools, Floats
 _FALSE_ALARMS = 0.005  # the chance of finding a trend in data that have none
 _NEGLIGIBLE = 0.2  # a bias, in standard errors, that is not worth correcting
 _CLEARLY = 6.0  # the deviance by which a less usual explanation must beat the usual one
-# Where a measurement is this reliable, a first-order shift is enough for a trend of any shape.
-_RELIABLE = 0.85
+# A shift undoes a trend to first order. With s the slope of log h, it leaves about s² posterior
+# variances in sds; this much of that, in standard errors, calls for more.
+_STRONG = 0.7
 _FEWEST_ROWS = 10
 
 
@@ -44,6 +45,12 @@ class Curve:
     ends: tuple[float, float]
     coef: Floats  # of x, mapped from its ends to (0, 1)
     least: float | None  # of h², or None if the quadratic is log h
+    strength: float = 0.0  # the bias that a shift of each value would leave, in standard errors
+
+    @property
+    def strong(self) -> bool:
+        """Whether it takes a new Gaussian for each row, which only measured bars can give."""
+        return self.measured and self.strength > _NEGLIGIBLE
 
     def log_bar(self, x: Floats) -> Floats:
         t = np.clip((x - self.ends[0]) / (self.ends[1] - self.ends[0]), -0.5, 1.5)
@@ -77,7 +84,8 @@ class Indicator:
 class Evidence(NamedTuple):
     """What a paired fit says of the true values of equally weighted rows, all (n, d)."""
 
-    deviations: Floats  # posterior means, less the mean that the exact covariates predict
+    means: Floats
+    deviations: Floats  # those means, less the mean that the exact covariates predict
     variances: Floats
     covariates: Floats  # (n, q), standardised
     size: float  # the observations in all the data, for each component
@@ -146,6 +154,13 @@ def _was_measured(
     return bool(len(x) * np.log((true_rest @ true_rest + 1e-12) / (rest @ rest + 1e-12)) > _CLEARLY)
 
 
+def _follow_others(others: Floats, log_sds: Floats, base: Floats, own_rest: Floats) -> bool:
+    """Whether the other columns leave under half as much of the bars unexplained as their own does."""
+    design = np.hstack([base, others])
+    rest = log_sds - design @ _solve(design, log_sds)
+    return bool(2 * rest @ rest < own_rest @ own_rest)
+
+
 def _indicator(
     column: int, x: Floats, sds: Floats, base: Floats, limits: tuple[float, float]
 ) -> Indicator:
@@ -192,25 +207,25 @@ def find_trends(rows: Rows, evidence: Evidence) -> tuple[list[Curve], list[Indic
 
         others = np.delete(values[at] - np.median(values[at], axis=0), j, axis=1)
         curve, rest = _fit_curve(j, x, log_sds, base, True)
-        if not _was_measured(curve, rest, x, sds, log_sds, base, others):
-            curve = (
-                _fit_curve(j, x, log_sds, np.hstack([base, others]), False)[0]
-                if others.size
-                else curve
-            )
-            curve = Curve(j, False, curve.ends, curve.coef, curve.least)
-        reliabilities = np.minimum(variances / sds**2, 1)
-        precisions = (1 - reliabilities) / sds**2 + 1e-3 / (squares.mean() + sds**2)
-        noisy = not curve.measured and reliabilities.mean() < _RELIABLE and linear > quadratic
-        # Other columns can hide the slope in a column's own value, where they predict that value.
-        slopes = (_fit_curve(j, x, log_sds, base, False)[0] if noisy else curve).slope(x, sds)
-        bias = precisions @ np.abs(2 * sds**2 * slopes) / precisions.sum()
+        if _was_measured(curve, rest, x, sds, log_sds, base, others):
+            at_value, moved = x, sds**2
+        else:
+            at_value, moved = evidence.means[at, j], np.minimum(variances, sds**2)
+            curve, rest = _fit_curve(j, at_value, log_sds, base, False)
+            # The likelihood is right as it is, if the bars follow another, well-measured column.
+            if others.size and _follow_others(others, log_sds, base, rest):
+                continue
+        slopes = curve.slope(at_value, sds)
+        precisions = (1 - np.minimum(variances / sds**2, 1)) / sds**2 + 1e-3 / (
+            squares.mean() + sds**2
+        )
+        bias = precisions @ np.abs(2 * moved * slopes) / precisions.sum()
         if bias * np.sqrt(evidence.size * precisions.mean()) < _NEGLIGIBLE:
             continue
-        if noisy:
+        strength = float(np.mean(slopes**2 * moved) * np.sqrt(evidence.size))
+        if strength > _STRONG and not curve.measured and linear > quadratic:
             largest = np.inf if usable.all() else bars[at, j].max()
-            found = _indicator(j, x, bars[at, j], base, (bars[at, j].min(), largest))
-            indicators.append(found)
+            indicators.append(_indicator(j, x, bars[at, j], base, (bars[at, j].min(), largest)))
         else:
-            curves.append(curve)
+            curves.append(replace(curve, strength=strength))
     return curves, indicators

@@ -235,13 +235,12 @@ class NoisyMixture:
         found = likelihood.climb(
             law.estimate, MOST_OUTLIERS, rows.row_weight, 50, 0.01, everything, None
         )
-        log_odds, rings = (
-            law.settled_odds(rows, likelihood, found.at),
-            1 if self.mixture.line.size else len(self.spreads),
-        )
-        return replace(
-            law, log_odds=without_near_rings(log_odds, rings, len(rows)) if trend else log_odds
-        )
+        law = replace(law, log_odds=law.settled_odds(rows, likelihood, found.at))
+        return law.with_far_rings_only(len(rows)) if trend else law
+
+    def with_far_rings_only(self, n: int) -> "NoisyMixture":
+        rings = 1 if self.mixture.line.size else len(self.spreads)
+        return replace(self, log_odds=without_near_rings(self.log_odds, rings, n))
 
     def prior(self, rows: Rows) -> tuple[Floats, Floats]:
         """The mean true values that the exact covariates predict, and the variances about them."""

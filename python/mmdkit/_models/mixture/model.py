@@ -21,7 +21,7 @@ from ..._resistant.background import most_outliers
 from ..._typing import Floats, Ints
 from ...kernels import Kernel
 from .kernel import FitKernel, UserKernel, default_kernel, single_gaussian_kernel, whitening
-from .likelihood import ACCURATE, ROUGH, NoisyMixture
+from .likelihood import ACCURATE, NO_BACKGROUND, ROUGH, NoisyMixture
 from .mmd import MixtureMMD
 from .parameters import Parametrisation
 
@@ -30,8 +30,12 @@ _SMALLEST_START = 0.1
 _NUISANCE = 25.0  # times the tolerance, for parameters that are not reported
 # Of the floor that keeps a search from spikes on a grid's points, this much is the rounding itself.
 _ROUNDING = 0.52
-# The gains in log likelihood at which a climb ends: with the background's shares free, then held.
-_NEAR_SUMMIT, _SUMMIT = 0.01, 1e-4
+# The gains in log likelihood, a parameter, at which a climb ends:
+# with the background's shares free, then held.
+_NEAR_SUMMIT, _SUMMIT = 1e-3, 2e-5
+
+# With this few outliers a fit to all rows is tried too, against a charge for each cell that is used.
+_FEW_OUTLIERS, _CELL_CHARGE = 6, 3.0
 
 # How to present the parameters in some coordinates, given a typical error variance in z.
 Presenter = Callable[[Coordinates, Parametrisation, Floats], Quantities]
@@ -130,7 +134,7 @@ class MixtureModel:
     def _under_kernel(self) -> tuple[NoisyMixture, FitKernel]:
         """The pilot in the kernel's coordinates, and the kernel."""
         law, user = self.law.paired, self.user_kernel
-        rows = self.measurement.equalised(self.subset)
+        rows = self.subset
         if user is not None:
             matrix = np.tril(user.matrix @ law.coordinates.inverse)
             variances = np.einsum(
@@ -226,7 +230,7 @@ class MixtureModel:
         shape, most = law.parametrisation, most_outliers(control.inlier_fraction)
         nodes, robust = (
             law.nodes(data.sample, ACCURATE, measurement),
-            most > 0 and not measurement.follows_value,
+            most > 0 and not measurement.strong,
         )
         space, quantities, fields = self._problem_fields(law, self._noise)
         free, log_odds, floor = space.free, law.log_odds, _ROUNDING * law.coordinates.floor
@@ -234,7 +238,7 @@ class MixtureModel:
         def weigh(rows: Rows) -> tuple[Rows, Floats]:
             """Corrected rows, and the factors on their weights."""
             rows, judged = measurement.corrected(rows)
-            if measurement.pilot is None or most == 0:
+            if measurement.pilot is None or robust or most == 0:
                 return rows, np.ones(1)
             return rows, 1 - measurement.pilot.outlier_scores(judged)
 
@@ -272,19 +276,22 @@ class MixtureModel:
             def record(theta: Floats, value: float, outliers: float) -> bool:
                 return control.record(theta[free], -value * unit / total, 1 - outliers)
 
-            def run(
-                start: _core.fit.MixtureEstimate, most: float, tolerance: float
-            ) -> _core.fit.MixtureEstimate:
+            def run(start: _core.fit.MixtureEstimate, most: float, gain: float) -> _core.fit.Summit:
                 return on_sample.climb(
-                    start, most, unit, control.remaining, tolerance, fixed, record
-                ).at
+                    start, most, unit, control.remaining, gain * (4 + len(free)), fixed, record
+                )
 
-            start = law.estimate
-            if robust:
-                found = run(start, most, _NEAR_SUMMIT)
-                log_odds = law.settled_odds(sample, on_sample, found)
-                start = shape.estimate(found.theta, log_odds)
-            return run(start, 0, _SUMMIT).theta[free]
+            if not robust:
+                return run(law.estimate, 0, _SUMMIT).at.theta[free]
+            found = run(law.estimate, most, _NEAR_SUMMIT)
+            log_odds, theta = law.settled_odds(sample, on_sample, found.at), found.at.theta
+            if 0.5 < found.outliers * total / unit < _FEW_OUTLIERS:
+                plain = run(shape.estimate(theta, NO_BACKGROUND), 0, _NEAR_SUMMIT)
+                if plain.log_likelihood > found.log_likelihood - _CELL_CHARGE * np.sum(
+                    log_odds > log_odds.min()
+                ):
+                    log_odds, theta = np.array([-np.log(1e3 * sample.size)]), plain.at.theta
+            return run(shape.estimate(theta, log_odds), 0, _SUMMIT).at.theta[free]
 
         def information(theta: Floats) -> tuple[Floats, Floats]:
             estimate = shape.estimate(space.whole(theta), log_odds)
@@ -310,7 +317,7 @@ class MixtureModel:
         loss = LikelihoodLoss(
             sample=data.sample,
             start=law.theta[free],
-            n_fitted=shape.m + shape.q + 2 if shape.response else 2 * shape.n_components - 1,
+            n_fitted=shape.m + shape.q + 1 if shape.response else 2 * shape.n_components - 1,
             on_sample=row_mean(on_sample, sample, factors)[0],
             on_all=lambda: data.mean(build),
             information=information,
@@ -322,7 +329,7 @@ class MixtureModel:
     def judged(self, data: Dataset, has_background: bool) -> tuple[NoisyMixture, Floats | None]:
         """The law with its background, which is fitted now unless it has been, and the scores."""
         law, corrected = self.law.paired, self.measurement.corrected
-        if not has_background or self.measurement.follows_value:
-            law = law.with_background(corrected(self.subset)[1], self.measurement.follows_value)
+        if not has_background or self.measurement.strong:
+            law = law.with_background(corrected(self.subset)[1], self.measurement.strong)
         nodes = law.nodes(data.sample, ACCURATE)
         return law, data.per_row(lambda rows: law.outlier_scores(corrected(rows)[1], nodes))

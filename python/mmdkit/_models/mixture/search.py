@@ -78,7 +78,7 @@ def _search(
 def _grown(law: NoisyMixture, sample: Rows, size: int | None, control: Control) -> NoisyMixture:
     """More rows can show finer structure. A regression needs only the rough shape of x."""
     shape = law.parametrisation
-    count = max(_FIRST_ROWS, 2 * (size or 1) * shape.component_size, 20 * shape.q)
+    count = max(_FIRST_ROWS, 5 * (size or 1) * shape.component_size, 20 * shape.q)
     enough = min(
         20 * np.sqrt(sample.size) if shape.response else np.inf,
         max(len(sample), min(sample.size, count)),
@@ -103,7 +103,7 @@ def _with_trend(
     covariates = (rows.covariates - law.coordinates.centre) @ law.coordinates.basis
     each = sample.size / (1 if law.mixture.line.size else len(law.mixture.weights))
     curves, indicators = find_trends(
-        rows, Evidence(means - law.prior(rows)[0], variances, covariates, each)
+        rows, Evidence(means, means - law.prior(rows)[0], variances, covariates, each)
     )
     if not curves and not indicators:
         return model
@@ -116,6 +116,9 @@ def _with_trend(
         ]
     )
     measurement = Measurement(None, tuple(curves), tuple(indicators), law, common)
+    if not measurement.strong:
+        return replace(model, measurement=measurement)
+    judge = law.with_far_rings_only(len(rows))
     if indicators:
         design = whiten(np.column_stack([indicator(sds) for indicator in indicators]))
         shape = replace(law.parametrisation, r=design.basis.shape[1])
@@ -124,10 +127,9 @@ def _with_trend(
             bars=BarLines(tuple(indicators), design, np.isin(shape.trend, shape.sds).astype(float)),
         )
     rows = sample.evenly_weighted(max(_FIRST_ROWS, 10 * law.parametrisation.size))
-    for _ in range(_CURVE_ROUNDS if any(curve.measured for curve in curves) else 1):
+    for _ in range(_CURVE_ROUNDS if any(curve.strength > 3 for curve in curves) else 1):
         corrected, judged = measurement.corrected(rows)
-        paired = law.with_background(judged, trend=True)
-        inliers = corrected.take(np.flatnonzero(paired.outlier_scores(judged) < 0.5))
+        inliers = corrected.take(np.flatnonzero(judge.outlier_scores(judged) < 0.5))
         # Pairing skews the noise, and may have bought components for that. None is added now, as
         # it might only trace the law of the error bars.
         if model.known is None and size is None:
@@ -140,14 +142,9 @@ def _with_trend(
             law = law.at(
                 likelihood.climb(law.estimate, 0, rows.row_weight, 50, 0.01, fixed, None).at
             )
-        measurement = replace(measurement, pilot=law)
-    return replace(
-        model,
-        law=law,
-        measurement=replace(
-            measurement, pilot=replace(law, judge=law.with_background(judged, trend=True))
-        ),
-    )
+        judge = law.with_background(judged, trend=True)
+        measurement = replace(measurement, pilot=replace(law, judge=judge))
+    return replace(model, law=law, measurement=measurement)
 
 
 def _lower_mmd(first: MixtureModel, second: MixtureModel, control: Control) -> MixtureModel:
