@@ -1,23 +1,30 @@
 """What users would otherwise run: Gaussian maximum likelihood and extreme deconvolution."""
 
-import logging
-from types import ModuleType
 from typing import Any
 
 import numpy as np
+from scipy import special
 from scipy.optimize import minimize
 
 from ._noisy import MIX_MEANS, MIX_SDS, MIX_WEIGHTS, Line
 
 
-def extreme_deconvolution(pygmmis: ModuleType, X: Any, err: Any) -> tuple[Any, Any, Any]:
-    """pygmmis's EM from the true mixture, run to convergence: weights, means and variances."""
-    logging.getLogger("pygmmis").setLevel(logging.ERROR)
-    mixture = pygmmis.GMM(K=3, D=1)
-    mixture.amp[:], mixture.mean[:, 0], mixture.covar[:, 0, 0] = MIX_WEIGHTS, MIX_MEANS, MIX_SDS**2
-    # A looser tolerance stops EM while it is still near the truth, which flatters it.
-    pygmmis.fit(mixture, X, covar=err[:, None, None] ** 2, init_method="none", tol=1e-10)
-    return mixture.amp, mixture.mean, mixture.covar
+def extreme_deconvolution(X: Any, err: Any) -> tuple[Any, Any, Any]:
+    """The Gaussian-noise likelihood's summit, from the true mixture: weights, means and variances."""
+
+    def deviance(theta: Any) -> tuple[float, Any]:
+        odds, means, sds = theta.reshape(3, 3)
+        totals, weights = sds**2 + err[:, None] ** 2, special.softmax(odds)
+        pulls = (X - means) / totals
+        logs = np.log(weights) - (pulls**2 * totals + np.log(totals)) / 2
+        total = np.logaddexp.reduce(logs, axis=1)
+        shares = np.exp(logs - total[:, None])
+        scores = [shares - weights, shares * pulls, shares * sds * (pulls**2 - 1 / totals)]
+        return -total.mean(), -np.mean(scores, axis=1).ravel()
+
+    start = np.concatenate([np.log(MIX_WEIGHTS), MIX_MEANS, MIX_SDS])
+    odds, means, sds = minimize(deviance, start, jac=True, method="BFGS", tol=1e-7).x.reshape(3, 3)
+    return special.softmax(odds), means, sds**2
 
 
 def least_squares_slope(data: Line) -> float:

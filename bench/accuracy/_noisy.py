@@ -93,6 +93,8 @@ def line(seed: int, variant: str = "plain", n: int = 1000, law: str = "gaussian"
         x_err = 0.3 * np.exp(-0.3 * x + wobble)
     elif variant == "leverage":
         x[:bad], y[:bad] = rng.normal(5, 0.5, bad), rng.normal(-8, 1, bad)
+    elif variant == "near":
+        y[: round(0.08 * n)] += 4
     elif variant == "tight":
         y[:bad] += 0.24
     elif variant == "dummy":

@@ -9,7 +9,7 @@ from scipy import stats
 
 import mmdkit as mk
 
-from ..harness import SKIPPED, peer, print_table, repeat
+from ..harness import print_table, repeat
 from ._baselines import extreme_deconvolution
 from ._noisy import LAWS, MIX_MEANS, mix, mix_error
 
@@ -31,27 +31,18 @@ def _mix_trial(law: str, junk: float, seed: int) -> list[float]:
         mk.DeconvolutionMixture(size, noise=LAWS[law][0], random_state=seed).fit(X, err=err)
         for size in ("auto", 3)
     )
+    plain = mk.DeconvolutionMixture(3, noise=LAWS[law][0], refine=False, random_state=seed).fit(
+        X, err=err
+    )
     low, high = three.conf_int()["means"][:, 0].T
     return [
         mix_error(three.weights_, three.means_, three.covariances_),
         mix_error(chosen.weights_, chosen.means_, chosen.covariances_),
+        mix_error(plain.weights_, plain.means_, plain.covariances_),
+        mix_error(*extreme_deconvolution(X, err)),
         chosen.n_components_ == 3,
         np.mean((low <= MIX_MEANS) & (high >= MIX_MEANS)),
     ]
-
-
-def _baseline_error(law: str, junk: float, repeats: int) -> float:
-    """pygmmis starts its own processes, which is very slow from within a joblib worker."""
-    if (pygmmis := peer("pygmmis")) is None:
-        return np.nan
-    samples = (mix(seed, law, junk=junk) for seed in range(repeats))
-    with np.errstate(all="ignore"):
-        errors = [mix_error(*extreme_deconvolution(pygmmis, *data)) for data in samples]
-    if failed := np.isnan(errors).sum():
-        print(
-            f"{law} noise, {junk:.0%} junk: {failed} of pygmmis's fits gave NaN and are left out."
-        )
-    return float(np.nanmean(errors))
 
 
 def _five_dimensions(seed: int, n: int = 3000) -> list[Any]:
@@ -79,9 +70,8 @@ def run(quick: bool) -> None:
     repeats = 20 if quick else 200
     rows = []
     for name, case in CASES.items():
-        ours, chosen, three, covered = np.mean(repeat(partial(_mix_trial, *case), repeats), 0)
-        theirs = _baseline_error(*case, repeats)
-        ratios = [SKIPPED] * 2 if np.isnan(theirs) else [ours / theirs, chosen / theirs]
+        *errors, theirs, three, covered = np.mean(repeat(partial(_mix_trial, *case), repeats), 0)
+        ours, ratios = errors[0], [error / theirs for error in errors]
         rows.append([name, ours, *ratios, f"{three:.1%}", f"{covered:.1%}"])
     print(f"Three components, n = 2,000, {repeats} repeats; XD is extreme deconvolution.\n")
     header = [
@@ -89,6 +79,7 @@ def run(quick: bool) -> None:
         "mean ISE",
         "over XD's",
         'the same, "auto"',
+        "the same, refine=False",
         '"auto" picks 3',
         "means covered",
     ]

@@ -1,7 +1,7 @@
 """Bias, error and coverage of the errors-in-variables line, beside least squares and likelihood."""
 
 import warnings
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,18 +10,23 @@ from ..harness import print_table, repeat
 from ._baselines import least_squares_slope, likelihood_slope
 from ._noisy import LINES, line
 
-_BASELINE_REPEATS = 200
+_OPTIONS = {"": {}, ", refine=False": {"refine": False}, ", SGD": {"solver": "sgd"}}
 
 
 def _trial(variant: str, n: int, solver: str, seed: int) -> Any:
     """Rows of: errors in (intercept, coefficients, scatter), then whether intervals cover them."""
     warnings.simplefilter("ignore")
     data = line(seed, variant, n)
-    fit = data.fit(solver=solver, random_state=seed)
+    fit = data.fit(**_OPTIONS[solver], random_state=seed)
     truth = np.hstack(list(data.truth.values()))
     low, high = np.vstack([fit.conf_int()[name] for name in data.truth]).T
     found = np.hstack([fit.intercept_, fit.coef_, fit.scatter_])
     return found - truth, (low <= truth) & (truth <= high), np.full(len(truth), fit.converged_)
+
+
+@cache
+def _others(variant: str, repeats: int) -> Any:
+    return np.array(repeat(partial(_baselines, variant), repeats))
 
 
 def _baselines(variant: str, seed: int) -> list[float]:
@@ -44,19 +49,23 @@ def _scores(variant: str, n: int, solver: str, repeats: int) -> tuple[Any, list[
 
 def _row(variant: str, solver: str, repeats: int) -> list[Any]:
     errors, coverage = _scores(variant, 1000, solver, repeats)
-    others = np.array(repeat(partial(_baselines, variant), min(repeats, _BASELINE_REPEATS)))
+    others = _others(variant, repeats)
     rmse = np.sqrt([np.mean(errors[:, 1] ** 2), *np.mean(others**2, axis=0)])
     bias = ", ".join(f"{b:.2g}" if variant == "tight" else f"{b:.3f}" for b in errors.mean(axis=0))
-    name = variant + ", SGD" * (solver == "sgd")
+    name = variant + solver
     return [name, *("–" if np.isnan(value) else value for value in rmse), bias, *coverage]
 
 
 def run(quick: bool) -> None:
-    repeats = 50 if quick else 1000
+    repeats = 50 if quick else 300
     print(
         f"n = 1,000, {repeats} repeats. Lists run over the intercept, coefficients and scatter.\n"
     )
-    cases = [*((variant, "auto") for variant in LINES), ("plain", "sgd")]
+    cases = [
+        *((variant, "") for variant in [*LINES, "near"]),
+        *((variant, ", refine=False") for variant in ("plain", "near")),
+        ("plain", ", SGD"),
+    ]
     print_table(
         ["set-up", "slope RMSE", "least squares", "likelihood", "bias", "95% cover", "converged"],
         (_row(*case, repeats) for case in cases),
@@ -64,5 +73,5 @@ def run(quick: bool) -> None:
     print(f"n = 30, {repeats} repeats.\n")
     print_table(
         ["set-up", "95% cover", "converged"],
-        ([variant, *_scores(variant, 30, "auto", repeats)[1]] for variant in LINES),
+        ([variant, *_scores(variant, 30, "", repeats)[1]] for variant in LINES),
     )

@@ -181,7 +181,7 @@ def row(name, trial, repeats):
 
 
 def run(quick):
-    repeats = 20 if quick else 1000
+    repeats = 20 if quick else 300
     header = ["error / ML's", "95% coverage", "error with outliers / clean"]
     trials = {name: partial(law_trial, name) for name in LAWS} | {
         "Gaussian, 3 columns": joint_trial

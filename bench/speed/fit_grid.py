@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from scipy import stats
+from sklearn.mixture import GaussianMixture
 
 import mmdkit as mk
 
@@ -33,8 +34,8 @@ MIXTURES = [
     (1_000_000, 1, 3, False, False),
 ]
 # (rows, covariates)
-REGRESSIONS = [(1_000, 1), (1_000, 5), (10_000, 1), (10_000, 10), (100_000, 3), (1_000_000, 1)]
-_LAPLACE_NUMBERS = 400_000  # rows × columns × components, up to which Laplace noise is timed too
+REGRESSIONS = [(1_000, 1), (1_000, 5), (10_000, 1), (3_000, 10), (30_000, 3), (1_000_000, 1)]
+_LAPLACE_NUMBERS = 200_000  # rows × columns × components, up to which Laplace noise is timed too
 
 
 def mixture(
@@ -83,9 +84,11 @@ def _log_likelihood(X: Any, covariances: Any, weights: Any, means: Any, spreads:
 
 def _pygmmis(module: Any, X: Any, covariances: Any, count: int) -> tuple[float, float]:
     logging.getLogger("pygmmis").setLevel(logging.ERROR)
-    np.random.seed(0)  # noqa: NPY002 (its k-means start uses the global generator)
     found, start = module.GMM(K=count, D=X.shape[1]), time.perf_counter()
-    module.fit(found, X, covar=covariances, init_method="kmeans", tol=1e-6, maxiter=100)
+    # Its own k-means start leaves some components empty, and the fit then fails.
+    first = GaussianMixture(count, max_iter=1, random_state=0).fit(X[:10_000])
+    found.amp[:], found.mean[:], found.covar[:] = first.weights_, first.means_, first.covariances_
+    module.fit(found, X, covar=covariances, init_method="none", tol=1e-6, maxiter=100)
     return time.perf_counter() - start, _log_likelihood(
         X, covariances, found.amp, found.mean, found.covar
     )

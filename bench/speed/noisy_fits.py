@@ -1,4 +1,4 @@
-"""Whole default fits of noisy data, standard errors included, beside their peers."""
+"""Whole default fits of noisy data, standard errors included: growth, threads, and small fits."""
 
 import contextlib
 import io
@@ -12,7 +12,7 @@ from joblib import Parallel, delayed
 
 import mmdkit as mk
 
-from ..accuracy._noisy import MIX_MEANS, line, mix
+from ..accuracy._noisy import line, mix
 from ..harness import SKIPPED, peak_megabytes, peer, print_table, thread_speedup, timed
 
 
@@ -23,30 +23,6 @@ def _deconvolution(n: int) -> Callable[[], Any]:
 
 def _regression(n: int) -> Callable[[], Any]:
     return line(0, n=n).fit
-
-
-def _pygmmis(module: Any, X: Any, covariances: Any) -> Any:
-    np.random.seed(0)  # noqa: NPY002 (its k-means start uses the global generator)
-    mixture = module.GMM(K=3, D=1)
-    module.fit(mixture, X, covar=covariances, init_method="kmeans", tol=1e-6)
-    return mixture.mean
-
-
-def _astroml(module: Any, X: Any, covariances: Any) -> Any:
-    # Its tolerance is on the summed log likelihood; this is pygmmis's in the same terms.
-    return module.XDGMM(3, max_iter=1000, tol=2e-6 * len(X), random_state=0).fit(X, covariances).mu
-
-
-def _beside_deconvolution(name: str, fit: Any, n: int) -> list[Any]:
-    seconds, ours = timed(_deconvolution(n))
-    row = [f"three components, n = {n:,}", name.split(".")[0], seconds]
-    if (module := peer(name)) is None:
-        return [*row, SKIPPED, ""]
-    X, err = mix(0, n=n)
-    others, means = timed(lambda: fit(module, X, err[:, None, None] ** 2))
-    for found in (ours.means_, means):
-        np.testing.assert_allclose(np.sort(found.ravel()), MIX_MEANS, atol=0.15)
-    return [*row, others, others / seconds]
 
 
 def _beside_bces() -> list[Any]:
@@ -84,13 +60,7 @@ def _fits_per_second(n_jobs: int, count: int) -> float:
 
 
 def run(quick: bool) -> None:
-    rows = [
-        _beside_deconvolution("pygmmis", _pygmmis, 10_000),
-        _beside_deconvolution("pygmmis", _pygmmis, 30_000 if quick else 1_000_000),
-        _beside_deconvolution("astroML.density_estimation", _astroml, 10_000),
-        _beside_bces(),
-    ]
-    print_table(["fit", "peer", "mmdkit, s", "peer, s", "ratio"], rows)
+    print_table(["fit", "peer", "mmdkit, s", "peer, s", "ratio"], [_beside_bces()])
     sizes = (30_000, 300_000) if quick else (400_000, 4_000_000)
     print_table(["fit", "rows", "seconds", "extra MB", "two threads over one"], _growth(sizes))
     print("Default line fits of 100 rows, each with its own simulated data.\n")

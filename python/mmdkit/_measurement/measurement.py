@@ -117,8 +117,8 @@ class Measurement:
         return "trend" if self.follows_value else "paired" if self.pool is None else "pooled"
 
     def _first_guess(self, rows: Rows, x: Floats, sds: Floats) -> Floats:
-        """Of the true values, since the steps below are local. A measurement may be wild and yet have
-        a small bar, so it is drawn towards the middle by the bar that belongs there."""
+        """Of the true values, since the steps below are local. A measurement may be wild and yet
+        have a small bar, so it is drawn towards the middle by the bar that belongs there."""
         assert self.pilot is not None
         (middles, spreads), likely = self.pilot.prior(rows), x.copy()
         for curve in (curve for curve in self.curves if curve.strong):
@@ -132,7 +132,7 @@ class Measurement:
         return likely
 
     def corrected(self, rows: Rows) -> tuple[Rows, Rows]:
-        """Rows whose paired likelihood allows for the `curves`, and those that outliers are judged on.
+        """Rows whose paired likelihood allows for the `curves`, and those to judge outliers on.
 
         A value moves by dσ²/dx, times its reliability if the bar follows the true value (Stein's
         identity). Under a strong trend the bar changes too, and the row gets tails of its own.

@@ -155,7 +155,7 @@ def _was_measured(
 
 
 def _follow_others(others: Floats, log_sds: Floats, base: Floats, own_rest: Floats) -> bool:
-    """Whether the other columns leave under half as much of the bars unexplained as their own does."""
+    """Whether the other columns leave under half as much of the bars unexplained as this one."""
     design = np.hstack([base, others])
     rest = log_sds - design @ _solve(design, log_sds)
     return bool(2 * rest @ rest < own_rest @ own_rest)

@@ -33,7 +33,9 @@ class LawLikelihood:
 
     @cached_property
     def _spread(self) -> float:
-        return self.at.model._spread(self.at.pilot)
+        return max(
+            self.at.model._spread(self.at.pilot), 1e-3 * float(self.at.subset.typical_errors[0])
+        )
 
     @cached_property
     def _noise(self) -> Nodes:

@@ -24,7 +24,7 @@ from ..._typing import Floats, Ints
 from .parameters import Mixture, Parametrisation
 
 # Gaussians that stand for a noise law, a column and in all: in a search, a fit, and a posterior.
-ROUGH, ACCURATE, FINE = (4, 16), (8, 128), (64, 576)
+ROUGH, ACCURATE, FINE = (4, 16), (8, 64), (64, 576)
 NO_BACKGROUND = np.array([-1e300])
 _PAIRED = Measurement()
 # A bar that is a function of the true value keeps this share of its variance about that function.

@@ -34,7 +34,7 @@ _ROUNDING = 0.52
 # with the background's shares free, then held.
 _NEAR_SUMMIT, _SUMMIT = 1e-3, 2e-5
 
-# With this few outliers a fit to all rows is tried too, against a charge for each cell that is used.
+# With this few outliers a fit to all rows is tried too, against a charge for each cell in use.
 _FEW_OUTLIERS, _CELL_CHARGE = 6, 3.0
 
 # How to present the parameters in some coordinates, given a typical error variance in z.
