@@ -43,6 +43,7 @@ def test_each_plot_draws_on_the_given_axes(rng):
     test = mk.mmd_test(X, y, n_permutations=99, random_state=0)
     calls = [
         (mk.plot.regression, (line, X, y), {"x_err": 0.4}),
+        (mk.plot.residuals, (line, X, y), {"x_err": 0.4}),
         (mk.plot.density, (mixture, X), {}),
         (mk.plot.convergence, (line,), {}),
         (mk.plot.witness, (mk.witness(X, y),), {}),
@@ -66,8 +67,8 @@ def test_regression_with_many_rows_and_a_far_outlier(rng):
     ax = mk.plot.regression(fit, X, y, x_err=0.4)
     assert 5 < ax.get_ylim()[1] < 30
     assert drawn(ax, "1 row beyond").get_ydata() == [ax.get_ylim()[1]]
-    assert y[1] in drawn(ax, "outliers").lines[0].get_ydata()
-    assert len(drawn(ax, "data").lines[0].get_xdata()) == 100
+    assert y[1] in drawn(ax, "outliers").get_ydata()
+    assert len(drawn(ax, "data, without their error bars").get_xdata()) == 20_000
     grid, line = drawn(ax, "slope").get_data()
     assert line == approx(fit.predict(grid[:, None]))
 
@@ -80,10 +81,10 @@ def test_regression_adjusts_for_other_columns(rng):
     fit = mk.ErrorsInVariablesRegressor(1).fit(X, y, **bars)
     ax = mk.plot.regression(fit, X, y, **bars, column="b")
     assert ax.get_xlabel() == "b" and ax.get_ylabel().startswith("response")
-    points, _, (_, upright) = drawn(ax, "data").lines
     adjusted = y - fit.coef_[0] * (X.a - X.a.median())
-    assert points.get_ydata() == approx(adjusted[~fit.outliers_].to_numpy())
-    assert np.ptp(upright.get_segments()[0][:, 1]) / 2 == approx(np.hypot(0.3, 0.1 * fit.coef_[0]))
+    assert drawn(ax, "data").get_ydata() == approx(adjusted[~fit.outliers_].to_numpy())
+    upright = ax.collections[1].get_segments()[1]
+    assert np.ptp(upright[:, 1]) / 2 == approx(np.hypot(0.3, 0.1 * fit.coef_[0]))
 
 
 def test_regression_of_exact_covariates(rng):
@@ -91,13 +92,72 @@ def test_regression_of_exact_covariates(rng):
     y[:10] += 10
     fit = mk.MMDRegressor().fit(X, y)
     ax = mk.plot.regression(fit, X, y)
-    assert drawn(ax, "outliers").lines[0].get_ydata() == approx(y[fit.outliers_])
+    assert drawn(ax, "outliers").get_ydata() == approx(y[fit.outliers_])
     x, edge = drawn(ax, "95% band").get_paths()[0].vertices.T
     at = np.abs(x).argmin()
     reach = abs(edge[at] - fit.predict([[x[at]]])[0])
     assert reach == approx(1.97 * fit.intercept_stderr_, rel=0.02)
     with pytest.raises(ValueError, match="no error bars"):
         mk.plot.regression(fit, X, y, y_err=1)
+
+
+def test_every_row_of_a_few_thousand_has_its_error_bars(rng):
+    X, y = noisy_line(rng, 2500)
+    fit = mk.ErrorsInVariablesRegressor(1, contamination=0).fit(X, y, x_err=0.4)
+    ax = mk.plot.regression(fit, X, y, x_err=0.4)
+    assert sum(len(bars.get_segments()) for bars in ax.collections[1:]) == 2 * 2500
+
+
+def test_correlated_errors_are_ellipses(rng):
+    X, y = noisy_line(rng, 60)
+    errors = np.array([[0.16, -0.1], [-0.1, 0.25]])
+    fit = mk.ErrorsInVariablesRegressor(1).fit(X, y, err_cov=errors)
+    ax = mk.plot.regression(fit, X, y, err_cov=errors)
+    gaps = ax.collections[1].get_segments()[0] - drawn(ax, "data, with 1σ").get_xydata()[0]
+    assert np.sum(gaps @ np.linalg.inv(errors) * gaps, axis=1) == approx(1)
+
+
+@pytest.mark.parametrize("curvature", [0, 0.3])
+def test_the_residuals_smoother_shows_curvature_and_not_noise_in_x(curvature, rng):
+    true = rng.normal(size=3000)
+    X, y = rng.normal(true, 0.7)[:, None], rng.normal(2 * true + curvature * true**2, 0.5)
+    fit = mk.ErrorsInVariablesRegressor(1).fit(X, y, x_err=0.7)
+    ax = mk.plot.residuals(fit, X, y, x_err=0.7)
+    assert drawn(ax, "data").get_ydata().std() == approx(1, abs=0.05)
+    ends = drawn(ax, "smoother").get_ydata()[[0, -1]]
+    assert (ends > 0.4).all() if curvature else (np.abs(ends) < 0.3).all()
+
+
+def test_residuals_of_counts_and_classes(rng):
+    X = rng.normal(size=(400, 2))
+    counts, classes = rng.poisson(np.exp(1 + X[:, 0] / 2)), 3 * X[:, 0] > rng.logistic(size=400)
+    counts[:5] = 60
+    fit = mk.MMDRegressor("poisson").fit(X, counts)
+    pearson = (counts - fit.predict(X)) / np.sqrt(fit.predict(X))
+    x, found = drawn(mk.plot.residuals(fit, X, counts, column=1), "data").get_data()
+    assert x == approx(X[~fit.outliers_, 1]) and found == approx(pearson[~fit.outliers_])
+    fit = mk.MMDClassifier().fit(X, classes)
+    x, found = drawn(mk.plot.residuals(fit, X, classes), "data").get_data()
+    assert np.isin(x.round(9), fit.predict_proba(X)[:, 1].round(9)).all()
+    assert found == approx(((found > 0) - x) / np.sqrt(x * (1 - x)))
+    with pytest.raises(ValueError, match="straight lines"):
+        mk.plot.regression(fit, X, classes)
+
+
+def test_corner_draws_each_component_in_each_pair(rng):
+    X = pd.DataFrame(rng.normal(size=(600, 3)) + 6 * rng.integers(2, size=(600, 1)))
+    X.columns = ["a", "b", "c"]
+    fit = mk.DeconvolutionMixture(2).fit(X, err=0.5)
+    axes = mk.plot.corner(fit, X, err=0.5, columns=["c", "a"], level=0.9)
+    assert (axes[1, 0].get_xlabel(), axes[1, 0].get_ylabel()) == ("c", "a")
+    for k, outline in enumerate(axes[1, 0].collections[0].get_segments()):
+        gaps, covariance = outline - fit.means_[k, [2, 0]], fit.covariances_[k][::-2, ::-2]
+        squares = np.sum(gaps @ np.linalg.inv(covariance) * gaps, axis=1)
+        assert squares == approx(stats.chi2.ppf(0.9, 2))
+    axes[0, 0].figure.savefig(io.BytesIO(), dpi=30)
+    assert k == 1 and mk.plot.corner(fit, X, columns="b").shape == (1, 1)
+    with pytest.raises(ValueError, match="axes has shape"):
+        mk.plot.corner(fit, X, axes=axes)
 
 
 def test_density_shows_the_latent_and_the_noisy_law(rng):
@@ -110,6 +170,7 @@ def test_density_shows_the_latent_and_the_noisy_law(rng):
     assert latent == approx(np.exp(fit.score_samples(grid[:, None])))
     centres, noisy = drawn(ax, "fit with noise").get_data()
     assert noisy == approx(stats.norm.pdf(centres), abs=0.02)
+    assert np.abs(np.diff(noisy, 2)).max() < 1e-3 and len(centres) > 200  # smooth
 
 
 def test_a_marginal_band_is_near_that_of_the_column_alone(rng):

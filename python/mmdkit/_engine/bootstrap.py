@@ -31,6 +31,13 @@ class BootstrapResult(Stored):
     samples: dict[str, Floats]
     n_failed: int
 
+    def __repr__(self) -> str:
+        count = len(next(iter(self.samples.values())))
+        return (
+            f"BootstrapResult({count} resamples of {', '.join(self.samples)}; "
+            f"n_failed={self.n_failed})"
+        )
+
     @property
     def stderr(self) -> dict[str, Any]:
         """The standard deviation of each parameter's estimates."""

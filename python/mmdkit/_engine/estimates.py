@@ -85,15 +85,19 @@ class Estimates:
                 ends = np.where(np.isfinite(log_offset), np.maximum(ends, 0), value + reach)
         return np.stack([shown(ends[..., end], scale) for end in (0, 1)], axis=-1)
 
-    def band(self, design: Floats, level: float) -> Floats:
-        """(n, 2): the limits of a line about its value, at these distances from its pivot."""
+    def line_variances(self, design: Floats) -> Floats:
+        """(n,): of a line's value, at these distances from its pivot."""
         design, at = (
             np.column_stack([np.ones(len(design)), design]),
             self.positions("_height", "coef"),
         )
         variances = np.einsum("ij,ij->i", design @ self.covariance[np.ix_(at, at)], design)
         variances[design[:, 1:][:, np.isinf(self.errors["coef"])].any(axis=1)] = np.inf
-        return np.outer(np.sqrt(np.abs(variances)), [-1, 1]) * self.multiplier(level)
+        return np.asarray(np.abs(variances))
+
+    def band(self, design: Floats, level: float) -> Floats:
+        """(n, 2): the limits of a line about its value, at these distances from its pivot."""
+        return np.outer(np.sqrt(self.line_variances(design)) * self.multiplier(level), [-1, 1])
 
     def flag_slopes(self, columns: Any, reason: str) -> None:
         """Mark some slopes of a regression as not determined, and with them its intercept."""

@@ -15,7 +15,7 @@ from .._engine.bootstrap import BootstrapResult, resample, resample_weights
 from .._engine.control import Control, read_control
 from .._engine.driver import FitResult
 from .._engine.estimates import Estimates
-from .._engine.summary import Summary, write_summary
+from .._engine.summary import Summary, table_covariance, write_summary
 from .._input import (
     Levels,
     Table,
@@ -207,11 +207,23 @@ class MinimumMMD(Stored, BaseEstimator):  # type: ignore[misc]
         estimates, level = self._estimates, check_number("level", level, 0, 1)
         return {name: estimates.interval(name, level) for name in estimates.names}
 
+    def cov_params(self) -> Floats:
+        """The sandwich covariance of the estimates, as (k, k) for the k rows of `summary`.
+
+        A parameter that the data do not determine has an infinite variance, and NaN covariances.
+        """
+        return table_covariance(self._estimates, self._summary_labels())
+
     def summary(self, level: float = 0.95) -> Summary:
-        """A table of the estimates, their standard errors and intervals, and any warnings."""
+        """A table of the estimates, their standard errors and intervals, and any warnings.
+
+        It prints as text, and has ``to_frame()``, ``to_html()`` and ``to_latex()``.
+        """
         estimates, level = self._estimates, check_number("level", level, 0, 1)
         outcome = "converged" if self.converged_ else "NOT converged"
-        refined = "refined, " if getattr(self, "refined_", False) else ""
+        refined = ""
+        if hasattr(self, "refined_"):
+            refined = "refined, " if self.refined_ else "not refined, "
         heading = [
             f"{type(self).__name__}: {self._size:,.0f} rows, "
             f"inlier fraction {self.inlier_fraction_:.3f}",
@@ -223,7 +235,12 @@ class MinimumMMD(Stored, BaseEstimator):  # type: ignore[misc]
             ),
             f"{self.solver_} solver, {refined}{outcome} after {self.n_iter_} iterations",
         ]
-        return write_summary(heading, estimates, self._summary_labels(), self._notes, level)
+        labels, ratio = self._summary_labels(), self._ratio_name()
+        return write_summary(heading, estimates, labels, self._notes, level, ratio)
+
+    def _ratio_name(self) -> str | None:
+        """What exp(coef) is called, where it has a meaning."""
+        return None
 
     def _summary_details(self) -> list[str]:
         return []

@@ -23,6 +23,7 @@ from .._input import (
 from .._models.mixture.fitted import FittedMixture
 from .._models.mixture.model import MixtureModel
 from .._models.mixture.parameters import Parametrisation
+from .._models.mixture.prediction import prediction_interval
 from .._models.mixture.quantities import line_quantities, pivot
 from .._models.mixture.search import check_size
 from .._models.mixture.starts import regression_starts
@@ -31,9 +32,11 @@ from .._storage import public
 from .._typing import Bools, Data, Floats, Seed
 from ..noise._measurement import read_noise
 from .base import Fitted
+from .columns import position
 from .goodness import GoodnessOfFitResult
 from .latent import LatentEstimator
 from .regression_rows import condition_on_exact, read_regression, regression_rows, undo_conditioning
+from .relation import InverseRelation, orthogonal_scatter
 
 _ERROR_BARS = {"x_err": True, "y_err": True, "err_cov": True}
 
@@ -175,6 +178,75 @@ class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: igno
         gaps = self._from_pivot(self._read_new(X).values)
         reach = self._estimates.band(gaps, check_number("level", level, 0, 1))
         return np.asarray(self.predict(X)[:, None] + reach)
+
+    def predict_interval(
+        self,
+        X: Data,
+        *,
+        x_err: Data = None,
+        y_err: Data = None,
+        err_cov: Data = None,
+        level: float = 0.95,
+    ) -> Floats:
+        """The central interval of a new y that is no outlier, as (n, 2).
+
+        It includes the scatter, the uncertainty of the fit, and the error bars that are given.
+
+        Parameters
+        ----------
+        X : (n, p) array-like
+        x_err : array-like, optional
+            With it X holds measurements, and without it true values.
+        y_err : array-like, optional
+            With it the interval is of a measured y, and without it of the true y.
+        err_cov : array-like, optional
+            In place of both, as for ``fit``.
+        level : float
+        """
+        table = self._read_new(X, in_order=x_err is not None or err_cov is not None)
+        level, bars = check_number("level", level, 0, 1), (x_err, y_err, err_cov)
+        noise = "gaussian" if all(bar is None for bar in bars) else self.noise
+        unseen = np.zeros(table.n)  # only holds y's place
+        rows = regression_rows(noise, table, unseen, *bars, None, self._y_unit)
+        rows, values = condition_on_exact(rows, self._drawn), table.values.copy()
+        if m := rows.values.shape[1] - 1:
+            covariates = rows.select(np.arange(m))
+            values[:, self._drawn[:-1]] = self._law.covariates_only().denoise(covariates)[0]
+        variances = self._estimates.line_variances(self._from_pivot(values))
+        return prediction_interval(self._law.law, rows, self._estimates, variances, level)
+
+    @property
+    def orthogonal_scatter_(self) -> float:
+        """The scatter across the line, scatter / √(1 + |coef|²). It depends on the axes' units."""
+        return float(orthogonal_scatter(self._estimates).value("scatter"))
+
+    @property
+    def orthogonal_scatter_stderr_(self) -> float:
+        """Its standard error, by the delta method."""
+        return float(orthogonal_scatter(self._estimates).stderr("scatter"))
+
+    def inverse(self, column: int | str | None = None) -> InverseRelation:
+        """The line solved for a covariate: x = −intercept / coef + y / coef ± scatter / |coef|.
+
+        This is not the regression of x on y, which is flatter where there is scatter. To predict x
+        from y, fit again with the two swapped.
+
+        Parameters
+        ----------
+        column : int or str, optional
+            The covariate to solve for, if there are several. y takes its place in ``coef_``.
+
+        Returns
+        -------
+        object
+            With ``coef_``, ``intercept_``, ``scatter_``, their ``*_stderr_`` by the delta method,
+            ``conf_int()``, ``cov_params()`` and ``summary()``. Standard errors are infinite if the
+            slope's 95% interval holds zero.
+        """
+        estimates, names = self._estimates, self._feature_names
+        if column is None and len(names) > 1:
+            raise ValueError(f"column must say which covariate to solve for, of {names}")
+        return InverseRelation(estimates, names, position(column or 0, names, len(names)))
 
     def denoise(
         self, X: Data, y: Data, *, x_err: Data = None, y_err: Data = None, err_cov: Data = None

@@ -1,7 +1,7 @@
 """A goodness-of-fit test of the noise-convolved model, calibrated by parametric bootstrap."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class GoodnessOfFitResult(Stored):
 
     statistic: float
     pvalue: float
-    null_distribution: Floats
+    null_distribution: Floats = field(repr=False)
 
 
 def goodness_of_fit(

@@ -123,7 +123,12 @@ class LatentEstimator(MinimumMMD):
         return FittedMixture.from_plain(self._plain_law)
 
     def _summary_details(self) -> list[str]:
-        return describe_noise(self)
+        size = f"{self.n_components_} component{'s' * (self.n_components_ > 1)}"
+        size += ", chosen by BIC" * isinstance(self.n_components, str)
+        mixture = self._law.law.mixture
+        if mixture.line.size:
+            size = f"true covariates in {size}" if mixture.means.size else "exact covariates"
+        return [size, *describe_noise(self)]
 
     def _replica(self, seed: int) -> Any:
         pairing = "paired" if self.noise_pairing_ == "paired" else self.noise_pairing

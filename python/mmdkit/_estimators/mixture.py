@@ -21,11 +21,11 @@ from .._models.mixture.quantities import mixture_quantities
 from .._models.mixture.search import check_size
 from .._models.mixture.starts import mixture_start
 from .._storage import public
-from .._typing import Data, Floats, Seed
+from .._typing import Data, Floats, Ints, Seed
 from ..noise._measurement import read_noise
 from .base import Fitted, read_features, refuse_error_bars_as_y
 from .goodness import GoodnessOfFitResult
-from .latent import LatentEstimator
+from .sections import Sections
 
 _ERROR_BARS = {"err": True, "err_cov": True}
 
@@ -53,7 +53,7 @@ def _flag_unresolved(result: FitResult[MixtureModel], fitted: FittedMixture) -> 
 
 
 @public("mmdkit")
-class DeconvolutionMixture(DensityMixin, LatentEstimator):  # type: ignore[misc]
+class DeconvolutionMixture(DensityMixin, Sections):  # type: ignore[misc]
     """A Gaussian mixture for the true values behind noisy measurements.
 
     The mixture, with the rows' noise added, is matched to the data. The fit ignores outliers, and
@@ -169,26 +169,47 @@ class DeconvolutionMixture(DensityMixin, LatentEstimator):  # type: ignore[misc]
         self._check_error_bars(err is not None or err_cov is not None)
         return _rows(self.noise, table, err, err_cov, sample_weight)
 
-    def _exact_rows(self, X: Data) -> Rows:
+    def _rows_or_points(self, X: Data, err: Data, err_cov: Data) -> Rows:
+        if err is not None or err_cov is not None:
+            return self._noisy_rows(X, err, err_cov)
         table = self._read_new(X)
         return make_rows(table.values, None, None, table)
 
-    def score_samples(self, X: Data) -> Floats:
-        """The log of the latent density at exact points, as (n,)."""
-        return self._law.log_density(self._exact_rows(X), sharp=True)
+    def score_samples(self, X: Data, *, err: Data = None, err_cov: Data = None) -> Floats:
+        """The log density of each row, as (n,).
+
+        Without error bars, X holds true values and this is the latent density. With them it is the
+        noisy density: that of the mixture with the row's own noise added.
+        """
+        rows = self._rows_or_points(X, err, err_cov)
+        return self._law.log_density(rows, sharp=True)
+
+    def predict_proba(self, X: Data, *, err: Data = None, err_cov: Data = None) -> Floats:
+        """Each row's probability of belonging to each component, as (n, K).
+
+        It is wₖ fₖ(x) / Σⱼ wⱼ fⱼ(x), where fₖ is the density of component k with the row's noise
+        added. Without error bars, X holds true values. Rows are taken to be inliers, so these sum
+        to 1; multiply by ``1 - outlier_score_`` to allow for outliers.
+        """
+        rows = self._rows_or_points(X, err, err_cov)
+        return self._law.memberships(rows)
+
+    def predict(self, X: Data, *, err: Data = None, err_cov: Data = None) -> Ints:
+        """Each row's likeliest component under `predict_proba`, as (n,)."""
+        return np.asarray(self.predict_proba(X, err=err, err_cov=err_cov).argmax(axis=1))
 
     def confidence_band(self, X: Data, level: float = 0.95) -> Floats:
         """Pointwise limits of the latent density itself at exact points, as (n, 2).
 
         The band is symmetric in the density's square root.
         """
-        return self._density_band(self._read_new(X).values, slice(None), level)[1]
+        return self._density_band(self._read_new(X).values, level)[1]
 
-    def _density_band(self, points: Floats, columns: slice, level: float) -> tuple[Floats, Floats]:
-        """The latent density of some columns, and its limits."""
+    def _density_band(self, points: Floats, level: float) -> tuple[Floats, Floats]:
+        """The latent density, and its limits."""
         estimates = self._estimates
         multiplier = estimates.multiplier(check_number("level", level, 0, 1))
-        density, gradient = self._law.density_gradient(points, columns)
+        density, gradient = self._law.density_gradient(points)
         spread = np.sqrt(np.abs(np.einsum("ij,ij->i", gradient @ estimates.covariance, gradient)))
         factors = np.maximum(1 + np.outer(spread, [-multiplier, multiplier]) / 2, 0) ** 2
         return density, density[:, None] * factors

@@ -7,7 +7,6 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 
-from .._input import check_count
 from .._typing import Bools, Floats, Ints
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart. Lines and
@@ -57,16 +56,6 @@ def check_type(name: str, value: object, kind: type[T], source: str) -> T:
     return value
 
 
-def position(column: Hashable, names: Sequence[Hashable] | None, d: int) -> int:
-    """Where a column is, from its name or its position."""
-    if not isinstance(column, str):
-        return check_count("column", column, -d, d - 1) % d
-    if names is None or column not in names:
-        have = "no names" if names is None else f"columns {list(names)}"
-        raise ValueError(f"column is {column!r}, but the data have {have}")
-    return names.index(column)
-
-
 def label(names: Sequence[Hashable] | None, at: int, default: str) -> str:
     return str(names[at]) if names and isinstance(names[at], str) else default
 
@@ -76,19 +65,24 @@ def some_rows(n: int, most: int) -> Ints:
     return np.arange(n) if n <= most else np.random.default_rng(0).choice(n, most, replace=False)
 
 
-def _bulk(values: Floats, anchors: Floats) -> Floats:
+def _bulk(values: Floats, anchors: Floats, reach: float) -> Floats:
     """The values that are not far from most of the anchors."""
     for pool in (anchors, np.unique(anchors), np.unique(values)):
         low = np.quantile(pool, 0.1, method="higher")
         high = np.quantile(pool, 0.9, method="lower")
         if high > low:
-            return values[(values >= low - 3 * (high - low)) & (values <= high + 3 * (high - low))]
+            return values[within(values, (low - reach * (high - low), high + reach * (high - low)))]
     return values
 
 
-def limits(*samples: Floats, inliers: Bools | None = None) -> Limits:
-    """A range that shows the bulk of each sample, however far a few values lie."""
-    kept = [_bulk(values, values if inliers is None else values[inliers]) for values in samples]
+def limits(*samples: Floats, inliers: Bools | None = None, reach: float = 3) -> Limits:
+    """A range that shows the bulk of each sample, however far a few values lie.
+
+    It ends within `reach` times the width of the middle 80% of that middle.
+    """
+    kept = [
+        _bulk(values, values if inliers is None else values[inliers], reach) for values in samples
+    ]
     low, high = min(map(np.min, kept)), max(map(np.max, kept))
     margin = 0.06 * (high - low) or max(1.0, 1e-6 * abs(low))
     return float(low - margin), float(high + margin)

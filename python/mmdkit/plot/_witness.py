@@ -9,6 +9,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import CenteredNorm, LinearSegmentedColormap
 from matplotlib.ticker import MaxNLocator
 
+from .._estimators.columns import position
 from .._gram import Witness
 from .._typing import Floats
 from . import _style as style
@@ -122,7 +123,7 @@ def witness(
     d = w.x.shape[1]
     if d == 1:
         return _on_line(style.axes(ax), w, labels)
-    at = [style.position(column, w.columns, d) for column in columns]
+    at = [position(column, w.columns, d) for column in columns]
     if at[0] == at[1]:
         raise ValueError(f"columns must be two different columns, not {columns!r}")
     return _on_plane(style.axes(ax), w, at, labels)

@@ -15,7 +15,7 @@ from .parameters import Mixture
 # In `score`, the share of a fixed broad density, which bounds what one outlier can cost.
 _SCORE_BACKGROUND = 0.01
 # A variance in z that keeps a point mass finite, and is lost beside any other.
-_TINY = 1e-14
+TINY = 1e-14
 # How many standard errors above zero a latent variance must be to count as seen.
 _DETECTED = 4.0
 
@@ -44,7 +44,7 @@ class FittedMixture:
     @property
     def _sharp(self) -> Floats:
         """A floor that leaves the latent law as it is."""
-        return np.full(len(self.law.spreads), _TINY)
+        return np.full(len(self.law.spreads), TINY)
 
     def covariates_only(self) -> "FittedMixture":
         """A regression's law without its response."""
@@ -61,27 +61,32 @@ class FittedMixture:
             NoisyMixture(coordinates, mixture, self.law.spreads[:-1]), self.extent[:, :-1]
         )
 
+    def _posterior(
+        self, rows: Rows, fineness: tuple[int, int], floor: Floats | None, with_memberships: bool
+    ) -> tuple[Floats, Floats]:
+        law = self.law
+        likelihood = law.native(rows, law.nodes(rows, fineness), robust=False, floor=floor)
+        log_density, _, memberships = likelihood.posterior(law.estimate, with_memberships)
+        return log_density + np.log(np.abs(np.diag(law.coordinates.map))).sum(), memberships
+
     def log_density(self, rows: Rows, sharp: bool) -> Floats:
         """Of the mixture with the rows' noise. Unless `sharp`, the data's rounding is added too."""
-        law = self.law
-        likelihood = law.native(
-            rows, law.nodes(rows, ACCURATE), robust=False, floor=self._sharp if sharp else None
-        )
-        jacobian = np.log(np.abs(np.diag(law.coordinates.map))).sum()
-        return np.asarray(likelihood.posterior(law.estimate, False)[0] + jacobian)
+        if sharp:
+            return self._posterior(rows, FINE, self._sharp, False)[0]
+        return self._posterior(rows, ACCURATE, None, False)[0]
 
-    def density_gradient(self, points: Floats, columns: slice) -> tuple[Floats, Floats]:
-        """The latent density of some columns, (n,), and the gradient of its logarithm in the
-        weights, means and covariances, all flattened."""
-        coordinates, mixture, (n, d) = (
-            self.law.coordinates,
-            self.law.mixture,
-            (len(points), len(self.extent[0])),
-        )
-        inverse, count = coordinates.inverse[columns], len(mixture.weights)
-        covariances = inverse @ (mixture.covariances + _TINY * np.eye(d)) @ inverse.T
+    def memberships(self, rows: Rows) -> Floats:
+        """(n, K): wₖ fₖ(x) / Σⱼ wⱼ fⱼ(x), where fₖ is component k with the row's noise."""
+        return self._posterior(rows, FINE, self._sharp, True)[1]
+
+    def density_gradient(self, points: Floats) -> tuple[Floats, Floats]:
+        """The latent density, (n,), and the gradient of its logarithm in the weights, means and
+        covariances, all flattened."""
+        coordinates, mixture, (n, d) = self.law.coordinates, self.law.mixture, points.shape
+        inverse = coordinates.inverse
+        covariances = inverse @ (mixture.covariances + TINY * np.eye(d)) @ inverse.T
         precisions = np.linalg.inv(covariances)
-        gaps = (points - coordinates.origin[columns])[:, None] - mixture.means @ inverse.T
+        gaps = (points - coordinates.origin)[:, None] - mixture.means @ inverse.T
         pulls = np.einsum("kij,nkj->nki", precisions, gaps)
         logs = (
             np.log(mixture.weights)
@@ -89,11 +94,8 @@ class FittedMixture:
         )
         log_density = np.logaddexp.reduce(logs, axis=1)
         shares = np.exp(logs - log_density[:, None])
-        in_means, in_covariances = np.zeros((n, count, d)), np.zeros((n, count, d, d))
-        in_means[..., columns] = shares[..., None] * pulls
-        in_covariances[..., columns, columns] = (
-            shares[..., None, None] * (pulls[..., None] * pulls[..., None, :] - precisions) / 2
-        )
+        squares = pulls[..., None] * pulls[..., None, :] - precisions
+        in_means, in_covariances = shares[..., None] * pulls, shares[..., None, None] * squares / 2
         parts = (shares / mixture.weights, in_means, in_covariances)
         return np.exp(log_density), np.hstack([part.reshape(n, -1) for part in parts])
 
@@ -139,7 +141,7 @@ class FittedMixture:
             signal = 1 / np.einsum(
                 "ij,ij->j",
                 block,
-                np.linalg.solve(total + _TINY * np.diag(1 + np.diag(total)), block),
+                np.linalg.solve(total + TINY * np.diag(1 + np.diag(total)), block),
             )
         else:
             signal = np.einsum("ij,jk,ik->i", coordinates.inverse, total, coordinates.inverse)

@@ -1,0 +1,106 @@
+"""Standardised residuals, with a smoother that shows what the fit has missed."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from scipy import special
+
+from .._estimators import ErrorsInVariablesRegressor, intervals
+from .._estimators.columns import position
+from .._input import Table, check_number
+from .._models.mixture.prediction import response_moments
+from .._typing import Data, Floats
+from . import _style as style
+from ._judged import Judged, Regression, judge
+from ._rows import draw_rows
+
+_GRID = 80
+_MOST_SMOOTHED = 50_000
+_SPAN = 2.0  # times n^(−1/5): the share of the rows in each local fit, up to all
+
+
+def _moments(fit: Regression, judged: Judged) -> tuple[Floats, Floats]:
+    """The mean and variance of each measured y, given the row's measured X."""
+    if isinstance(fit, ErrorsInVariablesRegressor):
+        mean, variance = response_moments(fit._law.law, judged.rows)
+        return mean, variance
+    table = Table("X", judged.values[:, :-1])
+    family, dispersions = intervals.family_of(fit, table.values)
+    return intervals.response_moments(family, fit._eta(table), dispersions)
+
+
+def _smooth(x: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:
+    """A grid, the local line on it with tricube weights (loess), and its standard error."""
+    grid = np.unique(np.quantile(x, np.linspace(0.005, 0.995, _GRID), method="nearest"))
+    gaps = (x - grid[:, None]) / (np.ptp(x) or 1)
+    reach = np.quantile(np.abs(gaps), min(_SPAN * len(x) ** -0.2, 1), axis=1, keepdims=True)
+    gaps /= 1.001 * reach + 1e-12
+    weights = (1 - np.minimum(np.abs(gaps), 1) ** 3) ** 3
+    weights /= weights.sum(axis=1, keepdims=True)
+    centres = np.sum(weights * gaps, axis=1, keepdims=True)
+    spreads = np.sum(weights * (gaps - centres) ** 2, axis=1, keepdims=True)
+    weights *= 1 - centres * (gaps - centres) / (spreads + 1e-12)
+    return grid, weights @ y, y.std() * np.linalg.norm(weights, axis=1)
+
+
+def residuals(
+    fit: Regression,
+    X: Data,
+    y: Data,
+    *,
+    x_err: Data = None,
+    y_err: Data = None,
+    err_cov: Data = None,
+    column: int | str | None = None,
+    level: float = 0.95,
+    ax: Axes | None = None,
+) -> Axes:
+    """Standardised residuals, with a smoother through those that are not outliers.
+
+    A residual is (y − E[y | X]) / sd(y | X), for X as measured. Under a good fit they have mean 0
+    and sd 1 everywhere, even if X is noisy. A smoother whose band leaves zero shows curvature.
+
+    Parameters
+    ----------
+    fit : ErrorsInVariablesRegressor, MMDRegressor or MMDClassifier
+    X, y, x_err, y_err, err_cov : array-like
+        The data and their error bars, as for ``fit``.
+    column : int or str, optional
+        The covariate on the horizontal axis. By default it is the only one, or else E[y | X].
+    level : float, default 0.95
+        Of the smoother's pointwise band.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> table = mk.datasets.load_tully_fisher()
+    >>> bars = {"x_err": table.x_err, "y_err": table.y_err}
+    >>> fit = mk.ErrorsInVariablesRegressor().fit(table.X, table.y, **bars)
+    >>> ax = mk.plot.residuals(fit, table.X, table.y, **bars)
+    """
+    judged, level = judge(fit, X, y, x_err, y_err, err_cov), check_number("level", level, 0, 1)
+    (mean, variance), p = _moments(fit, judged), len(fit.coef_)
+    standardised = (judged.values[:, -1] - mean) / np.sqrt(variance)
+    x, xlabel = mean, "fitted value"
+    if column is not None or p == 1:
+        at = position(column or 0, judged.names, p)
+        x, xlabel = judged.values[:, at], style.label(judged.names, at, "x" if p == 1 else f"x{at}")
+    inliers = judged.flagged if judged.flagged.all() else ~judged.flagged
+    across = style.limits(x, inliers=inliers)
+    up = style.limits(standardised, np.array([-2.0, 2.0]))
+    used = np.flatnonzero(inliers & style.within(x, across))
+    used = used[style.some_rows(len(used), _MOST_SMOOTHED)]
+    grid, curve, errors = _smooth(x[used], standardised[used])
+    reach = special.ndtri((1 + level) / 2) * errors
+
+    ax = style.axes(ax)
+    ax.set(xlim=across, ylim=up)
+    ax.axhline(0, color=style.BLACK, lw=0.8)
+    draw_rows(ax, np.column_stack([x, standardised]), None, judged.flagged)
+    ax.plot(grid, curve, color=style.BLUE, lw=2, zorder=3, label="smoother")
+    ends, text = (curve - reach, curve + reach), f"{100 * level:g}% band"
+    ax.fill_between(grid, *ends, color=style.BLUE, alpha=0.25, lw=0, zorder=3, label=text)
+    return style.finish_above(ax, xlabel, "standardised residual")
