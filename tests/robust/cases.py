@@ -25,7 +25,15 @@ LAWS = {
     M.NegativeBinomial(2.5, 0.2): stats.nbinom(2.5, 0.2),
 }
 JOINT = [M.MultivariateGaussian([1, -2], [[1, 0.5], [0.5, 2]]), M.Dirac([1.5, -2.0])]
-SCALES = {"gaussian": 1.5, "exponential": 1, "gamma": 0.4, "beta": 0.1, "poisson": 1, "logistic": 1}
+SCALES = {
+    "gaussian": 1.5,
+    "exponential": 1,
+    "gamma": 0.4,
+    "beta": 0.1,
+    "poisson": 1,
+    "logistic": 1,
+    "negative_binomial": 0.3,
+}
 COEF = np.array([0.5, 0.8, -0.5])
 
 
@@ -43,6 +51,8 @@ def response_law(family, eta, scale):
         return stats.beta(mean * (1 / scale - 1), (1 - mean) * (1 / scale - 1))
     if family in ("exponential", "gamma"):
         return stats.gamma(1 / scale, 0, mean * scale)
+    if family == "negative_binomial":
+        return stats.nbinom(1 / scale, 1 / (1 + scale * mean))
     if family == "gaussian":
         return stats.norm(eta, scale)
     return stats.poisson(mean) if family == "poisson" else stats.bernoulli(mean)

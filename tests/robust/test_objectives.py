@@ -14,6 +14,7 @@ from mmdkit._measurement.blurs import kernel_blurs
 from mmdkit._measurement.measurement import Measurement
 from mmdkit._models.glm.families import FAMILIES, Logistic
 from mmdkit._models.glm.objectives import PilotFit
+from mmdkit._models.glm.pilot import SetAside
 from mmdkit._models.laws.nodes import NodeLaw
 from mmdkit._resistant.design import whiten
 from mmdkit.noise._measurement import read_noise
@@ -93,7 +94,9 @@ def pilot_fit(name, rows, kernel=None, kernel_x=None):
     dispersion = SCALES[name] ** (2 if name == "gaussian" else 1)
     free, coef = family.dispersion_direction is not None, np.array([0.5, 0.5, -0.3])
     design = whiten(rows.covariates)
-    return PilotFit(family, design, coef, dispersion, free, kernel, kernel_x, False, None, rows)
+    return PilotFit(
+        family, design, coef, dispersion, free, kernel, kernel_x, False, SetAside(), rows
+    )
 
 
 @every_family

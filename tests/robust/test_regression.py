@@ -188,13 +188,14 @@ def test_classes_that_barely_overlap_are_predicted_as_well_as_by_the_likelihood(
 
 
 @every_family
-@pytest.mark.parametrize(("slope", "spread"), [(0.8, 0.05), (1.5, 0.05), (0.8, 0.005)])
-def test_a_remote_group_on_the_line_gives_the_slope(family, slope, spread, rng):
-    x = spread * rng.normal(size=1000) + 3 * (np.arange(1000) < 200)
-    y = response_law(family, slope * x - 1, SCALES[family]).rvs(random_state=rng)
-    fit = regression(family).fit(x[:, None], y)
-    assert_line(fit, [-1, slope])
-    assert fit.coef_stderr_[0] < 0.3
+@pytest.mark.parametrize(("slope", "spread"), [(1.5, 0.05), (0.8, 0.005)])
+def test_a_far_group_leaves_the_slope_to_the_other_rows(family, slope, spread, rng):
+    x = spread * rng.normal(size=(1000, 1)) + 3 * (np.arange(1000) < 200)[:, None]
+    y = response_law(family, slope * x[:, 0] - 1, SCALES[family]).rvs(random_state=rng)
+    fit, others = regression(family).fit(x, y), regression(family).fit(x[200:], y[200:])
+    assert_line(fit, line(others)[0], 0.3)
+    np.testing.assert_allclose(fit.coef_stderr_, others.coef_stderr_, rtol=0.1)
+    assert fit.outliers_[:200].all()
 
 
 @pytest.mark.parametrize(("family", "scale"), [("gaussian", 1.5), ("gamma", 0.4), ("beta", 0.1)])
@@ -211,7 +212,7 @@ def test_many_covariates_do_not_shrink_the_scale(family, scale, rng):
     ("estimator", "y", "message"),
     [
         (mk.MMDClassifier(), np.arange(30) % 3, "3 class"),
-        (mk.MMDClassifier(), ["a", None] * 15, "missing value .* row 1"),
+        (mk.MMDClassifier(), ["a", None] * 15, "missing label .* row 1"),
         (mk.MMDRegressor("beta"), np.arange(30) % 2, "strictly between 0 and 1"),
         (mk.MMDRegressor("gamma"), -np.arange(30), "y has too few values"),
         (mk.MMDRegressor("poisson"), np.arange(30) + 0.5, "whole numbers"),

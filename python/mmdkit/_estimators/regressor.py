@@ -11,7 +11,9 @@ from sklearn.metrics import r2_score
 from .._data.load import load
 from .._data.rows import Rows, make_rows
 from .._input import Table, check_choice, check_number, check_same_rows, make_rng
-from .._models.glm.families import FAMILIES, Family, Gaussian
+from .._models.glm.families import FAMILIES, Family, Gaussian, OverdispersedPoisson
+from .._models.glm.objectives import PilotFit
+from .._models.glm.scale_trend import ScaleTrend
 from .._storage import public
 from .._typing import Data, Floats, Seed
 from ..kernels import Kernel
@@ -40,14 +42,15 @@ class MMDRegressor(RegressorMixin, LinearPredictor):  # type: ignore[misc]
 
     Parameters
     ----------
-    family : {"gaussian", "exponential", "gamma", "beta", "poisson"}
+    family : {"gaussian", "exponential", "gamma", "beta", "poisson", "negative_binomial"}
         With η = intercept + coef · x, the mean of y is η for the Gaussian family, expit(η) for the
         beta family, and exp(η) for the others.
     kernel_x : Kernel, optional
         A kernel on the covariates, which gives the estimator θ̂ of Alquier & Gerber (2024).
         Without one, this is their θ̃.
-    scale : float, optional
-        Holds `scale_` fixed.
+    scale : {"constant", "varying"} or float, optional
+        A number holds `scale_` fixed. With "varying", the log of a Gaussian sd is linear in the
+        covariates. By default the data choose.
     kernel : Kernel, optional
         On y, in its units. By default it is scaled to each row's law under a robust pilot fit.
     solver, contamination, max_iter, callback, verbose, random_state
@@ -59,11 +62,16 @@ class MMDRegressor(RegressorMixin, LinearPredictor):  # type: ignore[misc]
     intercept_ : float
     scale_ : float
         The residual sd for the Gaussian family. For the others it is the dispersion: 1 / shape for
-        gamma, 1 / (1 + precision) for beta, and 1 for exponential and Poisson.
+        gamma, 1 / (1 + precision) for beta, 1 for exponential, and α for negative binomial, whose
+        variance is mean + α mean². For Poisson it is the variance over the mean, at the mean of y,
+        or 1 if the counts show no overdispersion. An sd that varies is a root mean square.
+    scale_coef_ : (p,) array
+        The slopes of the log of a varying sd, or zeros.
     coef_stderr_, intercept_stderr_, scale_stderr_
         Infinite for a parameter that the data do not determine.
     inlier_fraction_, outlier_score_, outliers_, kernel_, kernel_space_
-        As for `MMDEstimator`. The outlier score judges y given x.
+        As for `MMDEstimator`. The outlier score judges y given x, and is 1 for a group of
+        rows that a gap in X cuts off.
     kernel_x_ : Kernel or None
     solver_, converged_, n_iter_, loss_curve_
 
@@ -77,12 +85,15 @@ class MMDRegressor(RegressorMixin, LinearPredictor):  # type: ignore[misc]
     array([2.])
     """
 
+    _scale_trend: dict[str, Any] | None = None
+    _overdispersion: float = 0.0
+
     def __init__(
         self,
         family: str = "gaussian",
         *,
         kernel_x: Kernel | None = None,
-        scale: float | None = None,
+        scale: float | str | None = None,
         kernel: Kernel | None = None,
         solver: str = "auto",
         contamination: float | str = "auto",
@@ -115,16 +126,45 @@ class MMDRegressor(RegressorMixin, LinearPredictor):  # type: ignore[misc]
         """
         family = FAMILIES[check_choice("family", self.family, FAMILIES)]
         known: float | None = None
-        if family.dispersion_direction is None:
+        varying = None if self.scale is None else self.scale == "varying"
+        if isinstance(self.scale, str):
+            check_choice("scale", self.scale, ("constant", "varying"))
+            if varying and (self.family != "gaussian" or self.kernel or self.kernel_x):
+                raise ValueError('scale="varying" needs the gaussian family and default kernels')
+            known = 1.0 if self.family == "exponential" else None
+        elif family.dispersion_direction is None:
             if self.scale not in (None, 1):
-                raise ValueError(f"scale cannot be set for the {self.family} family, where it is 1")
-            known = 1.0
+                raise ValueError(f"scale cannot be set for the {self.family} family, except to 1")
+            known = None if self.family == "poisson" and self.scale is None else 1.0
         elif self.scale is not None:
             largest = np.ceil(family.largest_dispersion)
             known = _dispersion(family, check_number("scale", self.scale, 0, largest))
+        if self.family == "poisson" and self.kernel and not isinstance(self.contamination, str):
+            known = 1.0  # the published estimator
         table, data = load(_read, X=X, y=y, sample_weight=sample_weight)
         attributes = {"_family": self.family, "scale_": 1.0, "scale_stderr_": 0.0}
-        return self._fit_family(family, known, table, data, y, **attributes)
+        return self._fit_family(family, known, table, data, y, varying, **attributes)
+
+    def _law_attributes(self, pilot: PilotFit) -> dict[str, Any]:
+        overdispersed = isinstance(pilot.family, OverdispersedPoisson)
+        return {
+            "_scale_trend": pilot.trend._asdict() if pilot.trend else None,
+            "_overdispersion": float(pilot.dispersion * overdispersed),
+        }
+
+    @property
+    def scale_coef_(self) -> Floats:
+        """The slopes of the log of the residual sd, which are zero unless it varies."""
+        trend = self._scale_trend
+        return np.zeros_like(self.coef_) if trend is None else np.array(trend["slopes"])
+
+    def _law_at(self, covariates: Floats) -> tuple[Family, Any]:
+        """The family of y and its dispersion, which is (n,) if it varies."""
+        if self._overdispersion:
+            return OverdispersedPoisson(), self._overdispersion
+        family, trend = FAMILIES[self._family], self._scale_trend
+        factors = 1 if trend is None else ScaleTrend(**trend)(covariates)
+        return family, _dispersion(family, self.scale_ * factors)
 
     def predict(self, X: Data) -> Floats:
         """The mean of y at each row of X."""
@@ -133,9 +173,10 @@ class MMDRegressor(RegressorMixin, LinearPredictor):  # type: ignore[misc]
 
     def sample(self, X: Data, random_state: Seed = None) -> Floats:
         """Draw one y for each row of X. The seed defaults to the estimator's."""
-        eta, family = self._eta(X), FAMILIES[self._family]
+        table = self._read_new(X)
+        eta, (family, dispersion) = self._eta(table), self._law_at(table.values)
         rng = make_rng(self.random_state if random_state is None else random_state)
-        params = family.params(np.clip(eta, *family.limits), _dispersion(family, self.scale_))
+        params = family.params(np.clip(eta, *family.limits), dispersion)
         return np.asarray(family.model._draw(params, len(eta), rng), dtype=float)
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
@@ -144,4 +185,4 @@ class MMDRegressor(RegressorMixin, LinearPredictor):  # type: ignore[misc]
         return float(r2_score(rows.values[:, 0], self.predict(X), sample_weight=rows.weights))
 
     def _summary_details(self) -> list[str]:
-        return [f"{self._family} family"]
+        return [f"{self._family} family" + ", with a scale that varies" * bool(self._scale_trend)]

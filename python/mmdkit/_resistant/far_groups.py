@@ -22,15 +22,16 @@ _TAIL = 0.001  # a gap ends where a normal law has less than this share of its r
 # In a tail of index ξ, k log(jump) is exponential with mean ξ if k rows lie beyond the jump. A gap
 # has this many times that mean, with ξ from the jumps just before it (Hill's estimator).
 _SURPRISE, _HILL_ROWS = 5.0, 20
+_ROWS_A_COLUMN = 10  # with fewer, a robust covariance makes gaps of its own
 
 
-def gap(distances: Floats, d: int = 1) -> float:
+def gap(distances: Floats, jump: float, d: int = 1) -> float:
     """The middle of the first gap in robust distances in d dimensions, or infinity."""
     ordered, n = np.maximum(np.sort(distances), 1), len(distances)
     first = max(int(np.ceil(n * (1 - MOST_OUTLIERS))), 1)
     edge = np.sqrt(special.chdtri(d, _TAIL))
-    jumps = ordered[first:] > np.maximum(_JUMP * ordered[first - 1 : -1], edge)
-    for i in first + np.flatnonzero(jumps):
+    jumps = ordered[first:] > np.maximum(jump * ordered[first - 1 : -1], edge)
+    for i in (first + np.flatnonzero(jumps)).tolist():
         at = np.arange(max(i - _HILL_ROWS, 1), i + 1)
         spacings = (n - at) * np.log(ordered[at] / ordered[at - 1])
         if spacings[-1] * (len(at) - 1) > _SURPRISE * spacings[:-1].sum():
@@ -38,14 +39,14 @@ def gap(distances: Floats, d: int = 1) -> float:
     return np.inf
 
 
-def column_limits(X: Floats) -> tuple[Floats, Floats]:
+def column_limits(X: Floats, jump: float = _JUMP) -> tuple[Floats, Floats]:
     """For each column, the values below and above which rows are cut off."""
     centre, scale = centre_and_scale(X)
     for j in np.flatnonzero(mostly_tied(X)):  # a code counts once, however many rows hold it
         steps = np.unique(np.abs(X[X[:, j] != centre[j], j] - centre[j]))
         scale[j] = MAD_TO_SD * steps[(len(steps) - 1) // 2] if steps.size else scale[j]
     z = clip_far((X - centre) / scale).T
-    below, above = (np.array([gap(sign * column) for column in z]) for sign in (-1, 1))
+    below, above = (np.array([gap(sign * column, jump) for column in z]) for sign in (-1, 1))
     return centre - scale * below, centre + scale * above
 
 
@@ -62,16 +63,21 @@ class FarGroups:
 
     @classmethod
     def among(cls, X: Floats) -> Self:
-        remoteness, p = Remoteness.around(X), X.shape[1]
-        radius = gap(remoteness.distance(X), max(len(remoteness.centre), 1))
-        groups = cls(*column_limits(X), remoteness, radius, np.zeros(p), np.empty((p, 0)))
-        others = X[~groups(X)]
-        if len(others) == len(X):
-            return groups
-        if len(others) <= max(len(X) / 2, p + 1):  # the groups are no minority
-            return replace(groups, low=np.full(p, -np.inf), high=np.full(p, np.inf), radius=np.inf)
+        remoteness, (n, p), jump = Remoteness.around(X), X.shape, _JUMP
+        distances, d = remoteness.distance(X), max(len(remoteness.centre), 1)
+        while True:  # until the groups together are a minority
+            radius = gap(distances, jump, d) if n >= _ROWS_A_COLUMN * d else np.inf
+            groups = cls(*column_limits(X, jump), remoteness, radius, np.zeros(p), np.empty((p, 0)))
+            others = X[~groups(X)]
+            if len(others) == n:
+                return groups
+            if len(others) >= (1 - MOST_OUTLIERS) * n:
+                break
+            jump *= jump
         centre, scale = others.mean(axis=0), centre_and_scale(others)[1]
-        _, singular, axes = np.linalg.svd((others - centre) / scale, full_matrices=False)
+        z = (others - centre) / scale
+        _, singular, axes = np.linalg.svd(z, full_matrices=len(z) < p)
+        singular = np.pad(singular, (0, p - len(singular)))
         return replace(groups, centre=centre, unseen=(axes[singular < 1e-7] / scale).T)
 
     def __call__(self, X: Floats) -> Bools:

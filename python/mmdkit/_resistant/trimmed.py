@@ -43,9 +43,11 @@ def trimmed_regression(X: Floats, y: Floats, design: Design) -> tuple[Floats, Fl
     picks = slice(None) if n <= count else sample_positions(n, count)
     rows, values = full[picks], target[picks]
 
-    # Enough random subsets of p rows that one is likely clean under 25% outliers, up to a limit;
+    # Enough random subsets of p rows that several are clean under 30% outliers, up to a limit;
     # and two starts that do not rely on luck, from the rows nearest the centre in X and in y.
-    n_subsets = int(np.clip(10 / 0.75 ** min(p, 30), 24, 300)) if p <= 30 else 0
+    n_subsets = int(np.clip(15 / 0.7 ** min(p, 30), 24, 300)) if p <= 30 else 0
+    few = len(rows) < 10 * p  # then many subsets are cheap, and a clean one can still fit badly
+    n_subsets *= 4 if few and p <= 10 else 1
     subsets = np.random.default_rng(0).integers(len(rows), size=(n_subsets, p))
     transposed = rows[subsets].transpose(0, 2, 1)
     starts = [
@@ -55,7 +57,7 @@ def trimmed_regression(X: Floats, y: Floats, design: Design) -> tuple[Floats, Fl
         near = np.where(distance <= median(distance), 1.0, 0.0)
         starts.append(least_squares(rows, values, near)[None])
     coefs, losses = _concentrate(rows, values, np.vstack(starts), steps=1)
-    coefs, losses = _concentrate(rows, values, coefs[np.argsort(losses)[:4]], steps=3)
+    coefs, losses = _concentrate(rows, values, coefs[np.argsort(losses)[:8]], steps=3)
     residuals = target - full @ coefs[np.argmin(losses)]
 
     # Trimming can drop every row of a rare dummy. Its rows get their own median first.

@@ -1,13 +1,14 @@
 """Regression families: a law on the line whose mean follows a linear predictor η.
 
-Var y = dispersion · V(mean). The dispersion is the variance for the Gaussian family.
+Var y = dispersion · V(mean), but for the negative binomial family. The dispersion is the variance
+for the Gaussian family.
 """
 
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 
 from ... import models
 from ..._typing import Floats
@@ -67,7 +68,15 @@ class Family(ABC):
         """Rows that count however unlikely they are. `level` is a typical η."""
         return False
 
-    def information(self, eta: Floats, dispersion: float) -> Floats:
+    def pearson(self, y: Floats, mean: Floats) -> float:
+        """The dispersion at which Pearson residuals have a mean square of one."""
+        return float(np.mean((y - mean) ** 2 / self.variance(mean)))
+
+    def scale(self, dispersion: Floats, mean: float) -> Floats:
+        """The dispersion as it is reported. `mean` is that of the responses."""
+        return dispersion
+
+    def information(self, eta: Floats, dispersion: Floats | float) -> Floats:
         """Each row's Fisher information in η, about."""
         mean = self.mean(np.clip(eta, *self.limits))
         return np.asarray(self.slope(mean) ** 2 / (dispersion * self.variance(mean)))
@@ -138,7 +147,7 @@ class Gamma(Exponential):
 
 
 class Poisson(_LogLink):
-    model = models.Poisson()
+    model: ClassVar[Univariate] = models.Poisson()
     law = "tilted"
     limits = (-30.0, 30.0)
 
@@ -159,6 +168,49 @@ class Poisson(_LogLink):
     def excused(self, eta: Floats, y: Floats, level: float) -> Any:
         # Where events are rare, each one is unlikely, yet they are all that there is to fit.
         return (y == 1) & (eta < 0) & (eta > level - 5)
+
+
+class NegativeBinomial(Poisson):
+    """Var y = mean + dispersion · mean²."""
+
+    model = models.NegativeBinomial()
+    law = "negative_binomial"
+    direction = (0.0, -1.0)
+    dispersion_direction = (1.0, 1.0)
+
+    def params(self, eta: Floats, dispersion: float) -> Params:
+        return {"n": 1 / dispersion, "p": special.expit(-eta - np.log(dispersion))}
+
+    def origin(self, dispersion: float) -> Floats:
+        return np.full(2, -np.log(dispersion))
+
+    def dispersion(self, phi: Floats) -> Any:
+        return np.exp(-np.clip(phi[..., 0], -5, 25))
+
+    def snap(self, eta: Floats, dispersion: float) -> Floats:
+        # 2 asinh(√(dispersion · count)) / √dispersion has an sd of one, for large counts.
+        root = np.sqrt(dispersion)
+        sds = 2 * (np.arcsinh(root * np.exp(eta / 2)) - np.arcsinh(root)) / root
+        steps = np.round(np.where(eta < 0, eta, sds) / _SNAP) * _SNAP
+        large = 2 * np.log(np.sinh(np.abs(steps) * root / 2 + np.arcsinh(root)) / root)
+        return np.where(steps < 0, steps, large)
+
+    def pearson(self, y: Floats, mean: Floats) -> float:
+        def excess(log_dispersion: float) -> float:
+            return float(np.mean((y - mean) ** 2 / (mean + np.exp(log_dispersion) * mean**2)) - 1)
+
+        ends = np.log([1e-3 / max(mean.mean(), 1), 100])  # from all but a Poisson law
+        if excess(ends[0]) <= 0 or excess(ends[1]) >= 0:
+            return float(np.exp(ends[int(excess(ends[0]) > 0)]))
+        return float(np.exp(optimize.brentq(excess, ends[0], ends[1], xtol=0.01)))
+
+    def information(self, eta: Floats, dispersion: Floats | float) -> Floats:
+        return np.asarray(1 / (np.exp(-np.clip(eta, *self.limits)) + dispersion))
+
+
+class OverdispersedPoisson(NegativeBinomial):
+    def scale(self, dispersion: Floats, mean: float) -> Floats:
+        return 1 + dispersion * mean  # the variance over the mean, which is 1 for a Poisson law
 
 
 class _LogitLink(Family):
@@ -222,4 +274,5 @@ FAMILIES: dict[str, Family] = {
     "gamma": Gamma(),
     "beta": Beta(),
     "poisson": Poisson(),
+    "negative_binomial": NegativeBinomial(),
 }

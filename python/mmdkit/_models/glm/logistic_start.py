@@ -3,11 +3,11 @@
 import numpy as np
 from scipy import special
 
-from ..._resistant.design import Design, regularised
+from ..._resistant.design import Design
 from ..._resistant.remoteness import Remoteness
 from ..._typing import Bools, Floats
 from .families import Logistic
-from .start import RIDGE, Start, scoring
+from .start import CENTRAL_LEVEL, DECISIVE_GAIN, Start, gain, scoring
 
 
 def overlap(eta: Floats) -> float:
@@ -23,38 +23,36 @@ def _class_bulks(X: Floats, y: Floats) -> Bools:
     return bulks
 
 
-def _gain(full: Floats, coef: Floats, central: Bools) -> float:
-    """The largest factor, over directions, by which all rows know more than the central ones."""
-    weighted = full.T * Logistic().information(full @ coef, 1)
-    whole, part = (regularised((weighted * rows) @ full, RIDGE) for rows in (1, central))
-    return float(np.linalg.eigvals(np.linalg.solve(part, whole)).real.max())
-
-
 def logistic_start(X: Floats, y: Floats, design: Design, central: Bools) -> Start:
-    """The `central` rows usually settle the fit. They do not where the classes lie well apart, or
-    where a remote group is all that shows a slope. The fit then takes all rows, or else the bulk of
-    each class, unless the central rows contradict them.
+    """The fit to all rows, unless the `central` ones contradict it or are outweighed.
+
+    Where the classes lie well apart, the central rows cannot settle the fit. The bulk of each class
+    then helps them.
     """
-    full = design.with_intercept(X)
+    full, family = design.with_intercept(X), Logistic()
     p, signed = full.shape[1], (full * (2 * y - 1)[:, None])[central]
 
     def fit(rows: Bools) -> Floats:
-        return scoring(Logistic(), full, y, np.zeros(p), rows.astype(float))
+        return scoring(family, full, y, np.zeros(p), rows.astype(float))
 
     everyone = fit(np.ones_like(central))
-    if central.sum() < 3 * p:
-        return Start(everyone, 1.0, True)
+    if central.all() or central.sum() < 3 * p:
+        return Start(family, everyone, 1.0)
     own = fit(central)
 
-    def agrees(coef: Floats, level: float) -> bool:
+    def agrees(coef: Floats) -> bool:
         lost = special.log_expit(signed @ own) - special.log_expit(signed @ coef)
-        return bool(2 * lost.sum() < special.chdtri(p, level))
+        return bool(2 * lost.sum() < special.chdtri(p, CENTRAL_LEVEL))
 
-    if overlap(signed @ own) >= 3 * p:
-        needed = agrees(everyone, 0.01) and _gain(full, everyone, central) > 4
-        return Start(everyone if needed else own, 1.0, needed)
-    if agrees(everyone, 0.001):
-        return Start(everyone, 1.0, True)
-    bulks = fit(central | _class_bulks(X, y))
-    one_class = not p <= y[central].sum() <= central.sum() - p
-    return Start(bulks if one_class or agrees(bulks, 0.001) else own, 1.0, False)
+    # Junk covariates force a flat fit, which a few labels are too weak to contradict.
+    settled = overlap(signed @ own) >= p
+    outweighed = (
+        settled and gain(full, family.information(full @ everyone, 1), central) > DECISIVE_GAIN
+    )
+    if agrees(everyone) and not outweighed:
+        return Start(family, everyone, 1.0)
+    if not settled:
+        bulks = fit(central | _class_bulks(X, y))
+        one_class = not p <= y[central].sum() <= central.sum() - p
+        own = bulks if one_class or agrees(bulks) else own
+    return Start(family, own, 1.0, trusts_remote_rows=False)

@@ -11,7 +11,9 @@ from ..._engine.driver import FitResult, Problem
 from ..._engine.mmd import MMDLoss, Objective
 from ..._resistant.background import outlier_posterior, score_cells
 from ..._typing import Floats
-from .families import Logistic
+from ...models._univariate import IMPOSSIBLE
+from .covariance import bounded_covariance
+from .families import Gaussian, Logistic, NegativeBinomial
 from .logistic_start import overlap
 from .objectives import PilotFit
 from .start import RIDGE
@@ -32,11 +34,11 @@ class _Penalised:
 
 
 def _nearly_separated(pilot: PilotFit) -> bool:
-    """Whether a few rows hold the slopes finite, as they may if the start needed remote ones."""
+    """Whether a few rows hold the slopes finite."""
     if not pilot.self_weighted:
         return False
     doubt = overlap(pilot.eta(pilot.subset)) * pilot.subset.size / len(pilot.subset)
-    return pilot.remoteness is None or doubt < len(pilot.coef)
+    return doubt < len(pilot.coef)
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,11 @@ class GeneralisedLinearModel:
         exact, binary = control.use_exact(data, None), isinstance(pilot.family, Logistic)
         if pilot.kernel_x is not None and (not exact or data.rows is None):
             raise ValueError("kernel_x needs the exact solver, and data in memory")
-        if binary and pilot.tapered:
-            control.inlier_fraction = 1.0  # two classes leave no room for a share of other values
+        # Two classes leave no room for a share of other values. Overdispersion, or a kernel that is
+        # much wider than the scatter, cannot tell such a share from the dispersion.
+        wide = pilot.user_kernel is None and pilot.resolution**2 > pilot.dispersion / 4
+        if pilot.tapered and (binary or wide or isinstance(pilot.family, NegativeBinomial)):
+            control.inlier_fraction = 1.0
         pilot = replace(
             pilot, self_weighted=binary and exact and not (pilot.user_kernel or pilot.kernel_x)
         )
@@ -128,14 +133,40 @@ def _separated(pilot: PilotFit) -> bool:
     return bool((margins > 0).all() or ridge > 0.25 * curvature * rows.size / len(rows))
 
 
-def diagnosed(result: FitResult[GeneralisedLinearModel]) -> FitResult[GeneralisedLinearModel]:
-    """With the rows that got no weight counted as outliers, and undetermined slopes marked."""
+def judged(pilot: PilotFit, data: Dataset) -> Floats | None:
+    """Each row's outlier score, which is one in a far group, if the rows are in memory."""
+
+    def scores(rows: Rows) -> Floats:
+        return np.where(pilot.aside.cut_off(rows.covariates), np.inf, pilot.normal_scores(rows))
+
+    z = data.per_row(scores)
+    if z is None or data.rows is None:
+        return None
+    return np.where(np.isinf(z), 1, outlier_scores(np.minimum(z, IMPOSSIBLE), data.rows))
+
+
+def diagnosed(
+    result: FitResult[GeneralisedLinearModel], data: Dataset, scores: Floats | None
+) -> FitResult[GeneralisedLinearModel]:
+    """With bounds on the covariance, the share of inliers, and undetermined slopes marked."""
     used, found, solution = result.pilot.pilot, result.model.pilot, result.solution
-    binary, rows = isinstance(found.family, Logistic), found.subset
+    binary, rows = isinstance(found.family, Logistic), data.rows
+    covariance = bounded_covariance(solution.covariance, used.unit, found, data.sample)
+    solution = replace(solution, covariance=covariance)
     if found.tapered:
-        kept = 1 - outlier_scores(found.normal_scores(rows), rows) if binary else used.subset_taper
-        solution = replace(solution, inlier_fraction=solution.inlier_fraction * float(kept.mean()))
+        if scores is None or rows is None:
+            rows, scores = data.sample, judged(found, Dataset.of(data.sample))
+        assert scores is not None
+        share = 1 - float(np.average(scores, weights=rows.weights))
+        solution = replace(solution, inlier_fraction=share)
     result = replace(result, solution=solution)
+    if isinstance(found.family, Gaussian) and found.free_dispersion:
+        values = result.estimates.values
+        values["scale"] = np.maximum(values["scale"], found.least_dispersion)
+    if found.at_poisson_limit:
+        counts = found.row_information  # there the dispersion's information is Σ mean² / 2
+        error = np.sqrt(2 / (np.mean(counts**2) * data.sample.size))
+        result.estimates.errors["scale"] = np.array(error)
     result.estimates.flag_slopes(found.design.collinear, "columns of X are constant or collinear")
     if binary and _separated(found):
         result.estimates.flag_slopes(

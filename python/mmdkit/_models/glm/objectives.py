@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import special
 
 from ... import _core
 from ..._data.coordinates import FAR
@@ -17,14 +16,15 @@ from ..._engine.estimates import Named, Quantities, Scale
 from ..._engine.mmd import Objective, simulated_objective
 from ..._measurement.blurs import kernel_blurs, narrowest
 from ..._resistant.design import Design, leverages
-from ..._resistant.remoteness import Remoteness
 from ..._typing import Floats, Ints
 from ...kernels import Gaussian as GaussianKernel
 from ...kernels import Kernel
 from ...models._sites import Resolution
 from ..laws.nodes import site_scores, site_table
-from .families import Family, Gaussian, Logistic
+from .families import Family, Gaussian, Logistic, NegativeBinomial
 from .pairs import partners
+from .pilot import SetAside
+from .scale_trend import ScaleTrend
 from .start import RIDGE, normal_scores
 
 _STEP = 0.7  # of the rules, in normal scores
@@ -32,6 +32,8 @@ _TAPER = (3.5, 4.5)  # the normal scores between which a row's weight falls to z
 # Fitting p coefficients shrinks the variance of residuals by p / n for least squares, and by this
 # many times that under the default kernel. docs/methods/robust.md derives it.
 _OVERFIT = 1.64
+# A kernel this many steps of the responses wide gives the next step 97% of its weight.
+_STEPS_WIDE = 4
 _NO_PARTNERS = (np.empty(0, dtype=np.intp), np.empty(0, dtype=np.intp), np.empty(0))
 
 
@@ -47,12 +49,16 @@ class PilotFit:
     # Whether to drop gross outliers. The inlier fraction makes up for outliers that are spread as
     # the other rows are. Those at leverage points would still pull through their self term.
     tapered: bool
-    remoteness: Remoteness | None  # None if remote rows count in full
+    aside: SetAside
     subset: Rows  # a sample of the data
     self_weighted: bool = False  # the objective applies the logistic weights itself, as it moves
     # Few rows hold the logistic slopes finite. A bounded loss would give up on them, so the
     # weights lose their floor, which makes the loss the likelihood's.
     nearly_separated: bool = False
+    trend: ScaleTrend | None = None  # of a Gaussian sd
+    resolution: float = 0.0  # of Gaussian responses
+    least_dispersion: float = 0.0
+    at_poisson_limit: bool = False  # a dispersion that is estimated, but cannot be told from zero
 
     @property
     def space(self) -> str:
@@ -60,7 +66,9 @@ class PilotFit:
 
     @property
     def kernel(self) -> Kernel:
-        scale = np.sqrt(self.dispersion) if self._gaussian else 1
+        scale = (
+            max(np.sqrt(self.dispersion), _STEPS_WIDE * self.resolution) if self._gaussian else 1
+        )
         return self.user_kernel or GaussianKernel(self.family.bandwidth * scale)
 
     @property
@@ -74,15 +82,23 @@ class PilotFit:
     def normal_scores(self, rows: Rows) -> Floats:
         """The normal score of each response's tail probability under the pilot."""
         eta = np.clip(self.eta(rows), *self.family.limits)
-        return normal_scores(self.family, eta, self.dispersion, rows.values[:, 0])
+        dispersions, y = self._dispersions(rows), rows.values[:, 0]
+        return normal_scores(self.family, eta, dispersions, y, self.resolution)
+
+    def _dispersions(self, rows: Rows) -> Floats | float:
+        return self.dispersion * (1 if self.trend is None else self.trend(rows.covariates) ** 2)
 
     def taper(self, rows: Rows) -> Floats:
-        if not self.tapered or isinstance(self.family, Logistic):
-            return np.ones(len(rows))
-        excused = self.family.excused(self.eta(rows), rows.values[:, 0], self.coef[0])
-        return np.where(
-            excused, 1, np.interp(np.abs(self.normal_scores(rows)), _TAPER, (1, 1e-200))
-        )
+        """All but zero for the rows that are set aside, and for gross outliers."""
+        weights, y = self.aside.weights(rows.covariates), rows.values[:, 0]
+        if self.nearly_separated:  # remote rows that agree with the fit may be all that holds it
+            agree = self.eta(rows) * (2 * y - 1) > -2
+            weights = np.where(agree, ~self.aside.cut_off(rows.covariates), weights)
+        elif self.tapered and not isinstance(self.family, Logistic):
+            excused = self.family.excused(self.eta(rows), y, self.coef[0])
+            scores = np.abs(self.normal_scores(rows))
+            weights *= np.where(excused, 1, np.interp(scores, _TAPER, (1, 0)))
+        return np.maximum(weights, 1e-200)
 
     @cached_property
     def subset_taper(self) -> Floats:
@@ -91,37 +107,22 @@ class PilotFit:
     @cached_property
     def row_information(self) -> Floats:
         """In η, for the sample's rows."""
-        return self._information(self.subset)
+        return self.information_of(self.subset)
 
-    def _information(self, rows: Rows) -> Floats:
+    def information_of(self, rows: Rows) -> Floats:
         taper = self.subset_taper if rows is self.subset else self.taper(rows)
-        return taper * self.family.information(self.eta(rows), self.dispersion)
+        return taper * self.family.information(self.eta(rows), self._dispersions(rows))
 
     def row_weights(self, rows: Rows) -> Floats:
         """The factor on each row's weight."""
         factors = self.subset_taper if rows is self.subset else self.taper(rows)
-        if self.user_kernel is not None or self._gaussian:
+        if self.user_kernel is not None or self._gaussian or self.self_weighted:
             return factors
         eta = np.clip(self.eta(rows), *self.family.limits)
-        if not self.self_weighted:
-            factors = factors * self.family.row_weights(eta, self._unit**-2)
-        if self.remoteness is not None and not isinstance(self.family, Logistic):
-            factors = factors * (1 - self.tapered * self.remoteness(rows.covariates))
-        elif self.remoteness is not None:
-            # A far row tells little if its class is nearly certain, and does harm if mislabelled.
-            level = special.logit(np.clip(self.subset.values.mean(), 1e-9, 1 - 1e-9))
-            certainty = np.maximum(eta - max(level, 0), min(level, 0) - eta)
-            if (
-                self.nearly_separated
-            ):  # the far rows that agree with the fit may be all that holds it
-                certainty *= (eta > 0) != (rows.values[:, 0] > 0)
-            factors = factors * (
-                1 - self.remoteness(rows.covariates) * np.clip(certainty - 2, 0, 1)
-            )
-        return np.asarray(np.maximum(factors, 1e-200))
+        return np.asarray(factors * self.family.row_weights(eta, self.unit**-2))
 
     @cached_property
-    def _unit(self) -> float:
+    def unit(self) -> float:
         """Of η."""
         return float((self.row_information.mean() + 1e-300) ** -0.5)
 
@@ -148,7 +149,7 @@ class PilotFit:
     @property
     def information(self) -> Floats:
         full, r = self.design.with_intercept(self.subset.covariates), int(self.free_dispersion)
-        shares = self.row_information * self._unit**2 / len(full)
+        shares = self.row_information * self.unit**2 / len(full)
         matrix = np.eye(len(self.start))
         matrix[r:, r:] = (full.T * shares) @ full
         return matrix + 1e-10 * np.diag(np.diag(matrix))
@@ -156,7 +157,7 @@ class PilotFit:
     def leverage(self, rows: Rows) -> Floats:
         """Each row's share in its own fitted value, for rows that stand for all the data."""
         full = self.design.with_intercept(rows.covariates)
-        information = self._information(rows)
+        information = self.information_of(rows)
         return rows.unit_weights * leverages(full, information, rows.weights)
 
     def _rules(self, eta: Floats, y: Floats) -> tuple[Floats, Ints, Floats]:
@@ -187,10 +188,13 @@ class PilotFit:
         if self._gaussian and (self.kernel_x is None or self.user_kernel is None):
             eta, y = np.zeros_like(eta), y - eta  # residuals lose no digits to an offset
         covariates = self.design.with_intercept(rows.covariates)
-        covariates *= self._unit
+        covariates *= self.unit
+        if self.trend is not None:
+            sds = self.trend(rows.covariates)
+            y, covariates = y / sds, covariates / sds[:, None]
         if self.self_weighted:
             covariates *= (signs := 2 * y - 1)[:, None]
-            floor = 0.0 if self.nearly_separated else Logistic.weight_floor * self._unit**-2
+            floor = 0.0 if self.nearly_separated else Logistic.weight_floor * self.unit**-2
             return _core.models.LogisticObjective(signs * eta, covariates, weights, floor)
         y, blurs = np.clip(y, -(FAR**2), FAR**2), kernel_blurs(self.kernel._terms(1))
         if self._gaussian and self.kernel_x is None and seed is None:
@@ -211,12 +215,12 @@ class PilotFit:
         return _core.models.RegressionObjective(model, values, weights, blurs, *pairs)
 
     def _change(self, theta: Floats) -> Floats:
-        return self._unit * theta[..., int(self.free_dispersion) :]
+        return self.unit * theta[..., int(self.free_dispersion) :]
 
     def penalty(self, theta: Floats) -> Floats:
         """The start's ridge, which keeps separated classes' slopes finite, and its gradient."""
         slopes = (self.coef + self._change(theta))[1:]
-        return np.append([RIDGE * slopes @ slopes / 2, 0], RIDGE * self._unit * slopes)
+        return np.append([RIDGE * slopes @ slopes / 2, 0], RIDGE * self.unit * slopes)
 
     def _dispersion(self, phi: Floats) -> Floats:
         """From θ with its sds squared."""
@@ -231,12 +235,16 @@ class PilotFit:
         """How far θ is from the pilot, in sds of the rows' laws."""
         moves = self.design.with_intercept(self.subset.covariates) @ self._change(theta)
         moves = np.abs(moves) * np.sqrt(self.row_information)
-        spread = abs(abs(theta[0]) - self.start[0]) if self.free_dispersion else 0.0
+        spread = 0.0
+        if self.free_dispersion:
+            squared = np.where(np.isin(0, self.sds), theta**2, theta)
+            ratio = max(float(self._dispersion(squared)), self.least_dispersion) / self.dispersion
+            spread = abs(np.sqrt(ratio) - 1) if self._gaussian else abs(np.log(ratio)) / np.sqrt(2)
         return float(max(np.sqrt(np.mean(moves**2)), moves.max() / 4, spread))
 
     def moved_to(self, phi: Floats) -> "PilotFit":
         """From θ with its sds squared. A dispersion of zero could not set a kernel."""
-        dispersion = max(float(self._dispersion(phi)), self.dispersion / 16)
+        dispersion = max(float(self._dispersion(phi)), self.dispersion / 16, self.least_dispersion)
         return replace(self, coef=self.coef + self._change(phi), dispersion=dispersion)
 
     def quantities(self) -> Quantities:
@@ -245,18 +253,29 @@ class PilotFit:
         if self.free_dispersion and self.user_kernel is None and self.kernel_x is None:
             unshrink = max(1 - len(self.coef) / self.subset.size, 0.5) ** -_OVERFIT
 
+        mean = 1.0
+        if isinstance(self.family, NegativeBinomial):
+            mean = float(
+                np.average(
+                    self.family.mean(np.clip(self.eta(self.subset), *self.family.limits)),
+                    weights=self.subset_taper,
+                )
+            )
+
         def named(phi: Floats) -> Named:
             change = self._change(phi)
             coef = change[..., 1:] @ basis.T
             values = {"intercept": change[..., 0] - coef @ centre, "coef": coef}
             if self.family.dispersion_direction is not None:
-                values["scale"] = self._dispersion(phi) * unshrink
+                values["scale"] = self.family.scale(self._dispersion(phi) * unshrink, mean)
             return values | {"_height": change[..., 0]}  # η at the design's centre
 
         scales = {
             "intercept": Scale(origin=self.coef[0] - slopes @ centre),
             "coef": Scale(origin=slopes),
-            "scale": Scale(log_offset=0.0, root=self._gaussian),
+            "scale": Scale(
+                log_offset=(type(self.family) is NegativeBinomial) / mean, root=self._gaussian
+            ),
             "_height": Scale(origin=self.coef[0]),
         }
         return Quantities(named, scales)

@@ -1,51 +1,102 @@
-"""Chooses the rows that a regression's start rests on. Rows are equally weighted."""
+"""Chooses the rows that a regression rests on, and starts from them. Rows are equally weighted.
+
+Far groups are set aside. Remote rows that no gap cuts off keep their say, unless the central rows
+contradict a fit that they all but decide.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
+from ..._resistant.background import MOST_OUTLIERS
 from ..._resistant.design import Design, least_squares
+from ..._resistant.far_groups import FarGroups
 from ..._resistant.remoteness import Remoteness
+from ..._resistant.scale import median
 from ..._typing import Bools, Floats
 from .families import Family, Logistic
 from .logistic_start import logistic_start
-from .start import KEPT, Start, normal_scores, regression_start
+from .scale_trend import KEPT
+from .start import CENTRAL_LEVEL, DECISIVE_GAIN, Scatter, Start, gain, regression_start
+
+# The level at which the inner rows contradict a fit. They may fence off many rows, so they need
+# more evidence than the central ones.
+_INNER_LEVEL = 0.001
+# Outliers make up more than this share of the rows behind a fence, or it is the model that fails.
+_CLUSTER_SHARE = 1 / 3
 
 
-def _is_tilted(family: Family, full: Floats, y: Floats, start: Start, inner: Bools) -> bool:
-    """Whether the inner rows want other coefficients than all the rows that the start keeps."""
-    eta = np.clip(full @ start.coef, *family.limits)
-    kept = np.abs(normal_scores(family, eta, start.dispersion, y)) < KEPT
-    mean, weights = family.mean(eta), kept * family.information(eta, start.dispersion)
+@dataclass(frozen=True)
+class SetAside:
+    far: FarGroups | None = None
+    remote: Remoteness | None = None
+
+    def cut_off(self, X: Floats) -> Bools:
+        return np.zeros(len(X), dtype=bool) if self.far is None else self.far(X)
+
+    def weights(self, X: Floats) -> Floats:
+        return np.asarray(~self.cut_off(X) * (1.0 if self.remote is None else 1 - self.remote(X)))
+
+
+def _contradict(
+    rows: Bools, start: Start, X: Floats, full: Floats, y: Floats, level: float
+) -> bool:
+    """Whether these rows want other coefficients than all that the start keeps (Hausman's test)."""
+    family, eta = start.family, np.clip(full @ start.coef, *start.family.limits)
+    kept = np.abs(start.normal_scores(X, eta, y)) < KEPT
+    mean, weights = family.mean(eta), kept * family.information(eta, start.dispersions(X))
     weights /= (unit := weights.mean() + 1e-300)
     working = np.where(kept, y - mean, 0) / family.slope(mean)
-    change = least_squares(full, working, weights * inner) - least_squares(full, working, weights)
-    distance = unit * (weights * inner) @ (full @ change) ** 2
-    return bool(distance > special.chdtri(len(change), 0.001))
+    change = least_squares(full, working, weights * rows) - least_squares(full, working, weights)
+    distance = unit * (weights * rows) @ (full @ change) ** 2
+    return bool(distance > special.chdtri(len(change), level))
 
 
 def find_start(
-    family: Family, X: Floats, y: Floats, design: Design, known: float | None, grid: float
-) -> tuple[Start, Remoteness]:
-    """`known` is the dispersion if it is fixed, and `grid` the step that y was rounded to."""
-    remoteness, possible = Remoteness.around(X), family.model._possible(y)
-    X, y = X[possible], y[possible]
-    full, binary = design.with_intercept(X), isinstance(family, Logistic)
+    family: Family, X: Floats, y: Floats, design: Design, scatter: Scatter
+) -> tuple[Start, SetAside]:
+    p, binary = 1 + design.basis.shape[1], isinstance(family, Logistic)
+    far, possible = FarGroups.among(X), family.model._possible(y)
+    aside, remoteness, near = SetAside(far), far.remoteness, possible & ~far(X)
+    if near.sum() <= p or (family.model._discrete and np.sum(y[near] != median(y[near])) < p):
+        aside, near = SetAside(), possible  # the others have too few events to estimate anything
+    elif not near[possible].all():
+        remoteness = Remoteness.around(X[near])
+    X, y = X[near], y[near]
+    full = design.with_intercept(X)
 
     def start_on(rows: Bools | slice, central: Bools) -> Start:
         if binary:
             return logistic_start(X[rows], y[rows], design, central[rows])
-        return regression_start(family, X[rows], y[rows], design, central[rows], known, grid)
+        return regression_start(family, X[rows], y[rows], design, central[rows], scatter)
 
-    start, inner = start_on(slice(None), remoteness(X) < 0.5), remoteness.inner(X)
-    if inner.sum() < 5 * full.shape[1] or not _is_tilted(family, full, y, start, inner):
-        return start, remoteness
-
-    # A cluster of outliers that is not remote can have tilted it. The inner rows show where it is.
-    local = start_on(inner, inner)
-    eta = np.clip(full @ local.coef, *family.limits)
-    scores = np.abs(normal_scores(family, eta, local.dispersion, y))
-    suspects = ~inner & (scores > (1.5 if binary else KEPT))
-    if not 3 <= suspects.sum() < 0.35 * len(y):
-        return start, remoteness
-    remoteness = remoteness.fenced(X, suspects)
-    return start_on(slice(None), remoteness(X) < 0.5), remoteness
+    central, inner = remoteness(X) < 0.5, remoteness.inner(X)
+    start = start_on(slice(None), central)
+    if inner.sum() >= 5 * p and _contradict(inner, start, X, full, y, _INNER_LEVEL):
+        # A cluster that is not remote can have tilted it. The inner rows show where that is.
+        local = start_on(inner, inner)
+        scores = np.abs(local.normal_scores(X, np.clip(full @ local.coef, *family.limits), y))
+        suspects = ~inner & (scores > (1.5 if binary else KEPT))
+        if 3 <= suspects.sum() < MOST_OUTLIERS * len(y):
+            fenced = remoteness.fenced(X, suspects)
+            beyond = central & (fenced(X) >= 0.5)
+            if np.sum(suspects & beyond) > _CLUSTER_SHARE * beyond.sum():
+                remoteness, central = fenced, fenced(X) < 0.5
+                start = start_on(slice(None), central)
+    if (
+        not binary
+        and 3 * p <= central.sum() < len(y)
+        and (
+            not start.trusts_remote_rows
+            or (
+                _contradict(central, start, X, full, y, CENTRAL_LEVEL)
+                and gain(
+                    full, start.family.information(full @ start.coef, start.dispersions(X)), central
+                )
+                > DECISIVE_GAIN
+            )
+        )
+    ):
+        start = replace(start_on(central, central), trusts_remote_rows=False)
+    return start, aside if start.trusts_remote_rows else replace(aside, remote=remoteness)
