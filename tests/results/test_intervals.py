@@ -43,6 +43,7 @@ def test_a_gaussian_covariate_gives_the_textbook_interval(rng):
     cases = [
         ({}, centre, fit.scatter_**2),
         ({"y_err": 2}, centre, fit.scatter_**2 + 4),
+        ({"x_err": 1e30}, fit.predict([[4.0]], x_err=1e3), y.var() - 0.09),
         ({"x_err": 1}, shrunk, fit.scatter_**2 + fit.coef_[0] ** 2 / 2),
     ]
     for bars, mean, variance in cases:

@@ -217,7 +217,7 @@ class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: igno
 
     @property
     def orthogonal_scatter_(self) -> float:
-        """The scatter across the line, scatter / √(1 + |coef|²). It depends on the axes' units."""
+        """The scatter across the line, scatter / √(1 + ‖coef‖²). It depends on the axes' units."""
         return float(orthogonal_scatter(self._estimates).value("scatter"))
 
     @property
@@ -226,7 +226,7 @@ class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: igno
         return float(orthogonal_scatter(self._estimates).stderr("scatter"))
 
     def inverse(self, column: int | str | None = None) -> InverseRelation:
-        """The line solved for a covariate: x = −intercept / coef + y / coef ± scatter / |coef|.
+        """The line solved for a covariate: x = (y − intercept ± scatter) / coef.
 
         This is not the regression of x on y, which is flatter where there is scatter. To predict x
         from y, fit again with the two swapped.

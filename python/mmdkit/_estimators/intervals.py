@@ -88,7 +88,7 @@ def response_interval(fit: LinearPredictor, X: Data, level: float) -> Floats:
     if isinstance(family, Gaussian):
         reach = np.sqrt(dispersions + variances) * fit._estimates.multiplier(level)
         return np.asarray(eta[:, None] + np.outer(reach, [-1, 1]))
-    known, tail = np.isfinite(variances), (1 + level) / 2
+    known, tail = np.isfinite(variances) & (eta < family.limits[1]), (1 + level) / 2
     # A t law of η is stood in for by the normal law that has the same limits.
     widening = fit._estimates.multiplier(level) / special.ndtri(tail)
     sds = widening * np.sqrt(np.where(known, variances, 0))

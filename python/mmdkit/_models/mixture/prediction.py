@@ -10,12 +10,15 @@ from scipy import special, stats
 from ..._data.rows import Rows
 from ..._engine.estimates import Estimates
 from ..._engine.predictive import normal_mixture_interval
+from ..._measurement.measurement import with_bars_times
 from ..._measurement.nodes import Nodes
 from ..._typing import Floats
 from .fitted import TINY
 from .likelihood import ACCURATE, NoisyMixture
 
 _CHUNK_VALUES = 2**19  # of the covariances that are held at a time
+# In z. A larger error bar on x tells no less, and would round the variance of y away.
+_LARGEST_BAR = 1e5
 
 
 class _Responses(NamedTuple):
@@ -66,6 +69,10 @@ def _conditioned(law: NoisyMixture, rows: Rows, nodes: Nodes) -> _Responses:
 
 def _chunks(law: NoisyMixture, rows: Rows) -> Iterator[tuple[slice, _Responses]]:
     nodes = law.nodes(rows, ACCURATE)
+    if rows.noise is not None:
+        sizes = rows.noise.bars.sds * np.abs(law.coordinates.map).max(axis=0)
+        sizes[:, -1] = 0
+        rows = with_bars_times(rows, _LARGEST_BAR / np.maximum(sizes, _LARGEST_BAR))
     step = 1 + _CHUNK_VALUES // (len(law.mixture.weights) * nodes.scales.size)
     for start in range(0, len(rows), step):
         at = slice(start, start + step)
