@@ -80,6 +80,9 @@ DRAWS = {
     "gamma": lambda eta, rng: rng.gamma(3, 1e6 * np.exp(eta)),
     "beta": lambda eta, rng: rng.beta(9 * special.expit(eta), 9 * special.expit(-eta)),
     "poisson": lambda eta, rng: rng.poisson(np.exp(5 + eta)),
+    "poisson, overdispersed": lambda eta, rng: rng.poisson(rng.gamma(4, np.exp(4 + eta))),
+    "negative_binomial": lambda eta, rng: rng.poisson(rng.gamma(2, np.exp(4 + eta))),
+    "gaussian, varying": lambda eta, rng: rng.normal(eta, np.exp(eta)),
 }
 
 
@@ -87,11 +90,24 @@ DRAWS = {
 def test_each_family_covers_new_rows(family, rng):
     X = rng.normal(size=(6000, 1))
     y = DRAWS[family](X[:, 0] / 2, rng)
-    fit = Regressor(family).fit(X[:3000], y[:3000])
+    fit = Regressor(family.split(",")[0]).fit(X[:3000], y[:3000])
     low, high = fit.predict_interval(X[3000:], level=0.9).T
     assert [np.mean(y[3000:] < low), np.mean(y[3000:] > high)] == approx([0.05, 0.05], abs=0.018)
     low, high = fit.confidence_band(X).T
     assert ((low < fit.predict(X)) & (fit.predict(X) < high)).all()
+
+
+def test_intervals_widen_with_a_varying_scale(rng):
+    X = rng.normal(size=(3000, 1))
+    fit = Regressor().fit(X, rng.normal(0, np.exp(X[:, 0] / 2)))
+    widths = np.ptp(fit.predict_interval([[-1], [1]]), axis=1)
+    assert widths == approx(2 * 1.96 * np.exp([-0.5, 0.5]), rel=0.06)
+
+
+def test_poisson_counts_under_the_negative_binomial_family(rng):
+    X = rng.normal(size=(5000, 1))
+    fit = Regressor("negative_binomial").fit(X, rng.poisson(np.exp(3 + X[:, 0] / 2)))
+    assert fit.predict_interval([[0]])[0] == approx(stats.poisson.interval(0.95, np.exp(3)), abs=1)
 
 
 def test_intervals_of_counts_are_the_poisson_quantiles(rng):

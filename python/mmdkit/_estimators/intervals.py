@@ -8,7 +8,7 @@ from scipy import special
 
 from .._engine.predictive import quantiles
 from .._input import Table, check_number
-from .._models.glm.families import FAMILIES, Family, Gaussian, Logistic
+from .._models.glm.families import Family, Gaussian, Logistic
 from .._typing import Data, Floats, Ints
 from .linear_predictor import LinearPredictor
 
@@ -25,11 +25,8 @@ _RATIOS = {
 
 def family_of(fit: LinearPredictor, covariates: Floats) -> tuple[Family, Any]:
     """The family of y, and its dispersion at each row, as (n,)."""
-    ones = np.ones(len(covariates))
-    if hasattr(fit, "classes_"):
-        return Logistic(), ones
-    family, scales = FAMILIES[fit._family], fit.scale_ * ones
-    return family, np.maximum(scales**2 if isinstance(family, Gaussian) else scales, _TINY)
+    family, dispersion = (Logistic(), 1) if hasattr(fit, "classes_") else fit._law_at(covariates)
+    return family, np.maximum(dispersion, np.full(len(covariates), _TINY))
 
 
 def response_moments(family: Family, eta: Floats, dispersions: Any) -> tuple[Floats, Floats]:
