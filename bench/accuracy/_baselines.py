@@ -10,7 +10,7 @@ from ._noisy import MIX_MEANS, MIX_SDS, MIX_WEIGHTS, Line
 
 
 def extreme_deconvolution(X: Any, err: Any) -> tuple[Any, Any, Any]:
-    """The Gaussian-noise likelihood's summit, from the true mixture: weights, means and variances."""
+    """Maximum likelihood under Gaussian noise, from the truth: weights, means and variances."""
 
     def deviance(theta: Any) -> tuple[float, Any]:
         odds, means, sds = theta.reshape(3, 3)

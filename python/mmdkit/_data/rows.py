@@ -52,12 +52,16 @@ class Rows:
         return float(self.weights.sum() ** 2 / (self.weights @ self.unit_weights))
 
     def take(self, rows: Ints | slice) -> "Rows":
+        def part(array: Floats) -> Floats:
+            return array[rows] if isinstance(rows, slice) else array.take(rows, axis=0)
+
+        noise, weights = self.noise and self.noise.take(rows), part(self.weights)
         return Rows(
-            self.values[rows],
-            self.covariates[rows],
-            self.noise and self.noise.take(rows),
-            self.weights[rows],
-            self.unit_weights[rows],
+            part(self.values),
+            part(self.covariates),
+            noise,
+            weights,
+            part(self.unit_weights),
             self.sampled,
         )
 

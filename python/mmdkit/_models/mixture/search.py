@@ -32,6 +32,7 @@ _MOST_PARAMETERS = 2500
 # When sizes are compared the background may hold this share, so that a diffuse part larger than
 # that becomes a component.
 _BACKGROUND_SHARE = 0.1
+_TREND_ROWS = 50_000  # behind the test for a trend
 _CURVE_ROUNDS = 3  # of correcting rows for their error bars, and refitting
 _FIRST_ROWS, _GROWTH = 2000, 5  # a search goes on in ever larger samples
 
@@ -95,7 +96,7 @@ def _with_trend(
     model: MixtureModel, sample: Rows, size: int | None, control: Control
 ) -> MixtureModel:
     """The model as it is, unless its error bars follow the value."""
-    law, rows = model.law, sample.evenly_weighted(len(sample))
+    law, rows = model.law, sample.evenly_weighted(min(max(len(sample), _FIRST_ROWS), _TREND_ROWS))
     rows = rows.take(np.flatnonzero(law.outlier_scores(rows, law.nodes(rows, ROUGH)) < 0.99))
     if len(rows) < 2 or rows.noise is None:
         return model
