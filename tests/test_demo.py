@@ -26,7 +26,8 @@ def test_demo_prints_good_fits_and_saves_a_figure(tmp_path, monkeypatch, capsys)
     printed = capsys.readouterr().out
     real, simulated = (line.split() for line in re.findall(r"slope.*", printed))
     assert float(real[1]) == approx(-9.4, abs=0.4)
-    _, slope, _, stderr, least_squares, truth = simulated
+    _, slope, _, stderr, plain, _, plain_stderr, least_squares, truth = simulated
+    assert float(plain) == approx(float(truth), abs=3 * float(plain_stderr))
     assert float(slope) == approx(float(truth), abs=3 * float(stderr))
     assert abs(float(least_squares) - float(truth)) > 1
     assert matplotlib.image.imread(tmp_path / "mmdkit_demo.png").std() > 0.05

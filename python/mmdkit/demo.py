@@ -17,7 +17,7 @@ Example = tuple[Any, dict[str, Any]]
 def _print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     print(title)
     for label, *cells in (["", *header], *rows):
-        print(f"  {label:<10}" + "".join(f"{cell:>18}" for cell in cells))
+        print(f"  {label:<10}" + "".join(f"{cell:>17}" for cell in cells))
     print()
 
 
@@ -26,17 +26,22 @@ def _with_error(value: float, stderr: float) -> str:
 
 
 def _fit_line(title: str, data: dict[str, Any], truth: Sequence[float] = ()) -> Example:
-    fit = mk.ErrorsInVariablesRegressor().fit(**data)
+    fit, plain = (
+        mk.ErrorsInVariablesRegressor(refine=refine).fit(**data) for refine in (True, False)
+    )
     x, y = data["X"][:, 0], data["y"]
     slope, intercept = np.polyfit(x, y, 1)
     columns = {
-        "mmdkit": [
-            _with_error(fit.coef_[0], fit.coef_stderr_[0]),
-            _with_error(fit.intercept_, fit.intercept_stderr_),
-            _with_error(fit.scatter_, fit.scatter_stderr_),
-        ],
-        "least squares": [f"{v:.2f}" for v in (slope, intercept, np.std(y - slope * x, ddof=2))],
+        name: [
+            _with_error(found.coef_[0], found.coef_stderr_[0]),
+            _with_error(found.intercept_, found.intercept_stderr_),
+            _with_error(found.scatter_, found.scatter_stderr_),
+        ]
+        for name, found in (("mmdkit", fit), ("plain convMMD", plain))
     }
+    columns["least squares"] = [
+        f"{v:.2f}" for v in (slope, intercept, np.std(y - slope * x, ddof=2))
+    ]
     if truth:
         columns["truth"] = [f"{value:.2f}" for value in truth]
     rows = zip(["slope", "intercept", "scatter"], *columns.values(), strict=True)

@@ -1,4 +1,4 @@
-"""The step under the Fisher kernel, the size of a mixture, trends, and what a fit says of itself."""
+"""The step under the Fisher kernel, the size of a mixture, trends, and what a fit reports."""
 
 import io
 

@@ -129,10 +129,10 @@ class MMDLoss(Loss):
 
     def approach(self, control: Control) -> Floats:
         units, size = self.units, self.sample.size
-        information = np.eye(len(units))
-        if self.information is not None:
-            information = self.information * np.outer(units, units) + 0.01 * information
-        root = units[:, None] * np.linalg.inv(np.linalg.cholesky(information * size)).T
+        root = np.diag(units) / np.sqrt(size)
+        if self.information is not None:  # which is indefinite away from a summit
+            values, vectors = np.linalg.eigh(self.information * np.outer(units, units))
+            root = root @ vectors / np.sqrt(np.abs(values) + 0.01)
         # A kernel as wide as the model gives L a curvature of about S / 4 per unit of information.
         scale = max(self.on_sample.evaluate(self.start)[0, 0], 1e-290) / (4 * size)
         return descend(self.evaluate_sample, self.start, root, scale, control)
