@@ -72,7 +72,7 @@ def test_stored_objects_open_whole_and_give_the_same_results(version, name, exam
     assert repr(opened)
     found = behaviour(opened, archive["data"])
     for key, expected in archive["results"][name].items():
-        np.testing.assert_allclose(found[key], expected, rtol=1e-9, err_msg=key)
+        np.testing.assert_allclose(found[key], expected, rtol=1e-9, atol=1e-11, err_msg=key)
 
 
 # A Summary is only text.

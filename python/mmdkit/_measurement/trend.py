@@ -109,16 +109,28 @@ def _score_test(scores: Floats, log_sds: Floats, base: Floats) -> float:
 
 
 def _fit_curve(
-    column: int, x: Floats, log_sds: Floats, base: Floats, measured: bool
+    column: int,
+    x: Floats,
+    log_sds: Floats,
+    base: Floats,
+    measured: bool,
+    instruments: Floats | None = None,
 ) -> tuple[Curve, Floats]:
-    """The best curve by BIC, beside the columns of `base`, and its residuals."""
+    """The best curve by BIC, beside the columns of `base`, and its residuals.
+
+    A row with a large bar for its value has an extreme measurement, which bends a least-squares
+    curve upwards. `instruments` are functions of the true value, of which that excess is free.
+    """
     n, ends = len(x), (float(x.min()), float(x.max() + 1e-300))
     t = (x - ends[0]) / (ends[1] - ends[0] + 1e-300)
     powers, variances = np.column_stack([np.ones(n), t, t**2]), np.exp(2 * log_sds)
-    fits = []
+    fits, stand_ins = [], powers
+    if instruments is not None:
+        instruments = np.hstack([instruments, base])
+        stand_ins = instruments @ _solve(instruments, powers)
     for degree in (1, 2):
         design = np.hstack([powers[:, 1 : 1 + degree], base])
-        coef = _solve(design, log_sds)
+        coef = _solve(np.hstack([stand_ins[:, 1 : 1 + degree], base]), log_sds)
         curve = Curve(column, measured, ends, np.r_[0, coef[:degree], [0] * (2 - degree)], None)
         fits.append((curve, log_sds - design @ coef, degree))
     curve = Curve(
@@ -144,6 +156,11 @@ def _was_measured(
         0.674 * np.abs(curve.slope(x, sds)) * sds
     )  # the median residual, if they follow the truth
     if np.mean(np.abs(rest) < 0.8 * allowed) > 0.5 + 1 / np.sqrt(len(x)):
+        return True
+    # Nor can the bars predict x to better than its noise, which shows best where they are large.
+    design, large = np.column_stack([base, log_sds, log_sds**2]), sds >= np.quantile(sds, 0.75)
+    missed = np.abs(x - design @ _solve(design, x))[large]
+    if np.mean(missed < 0.8 * 0.674 * sds[large]) > 0.5 + 1.3 / np.sqrt(len(missed)):
         return True
     if not others.size:
         return False
@@ -209,6 +226,7 @@ def find_trends(rows: Rows, evidence: Evidence) -> tuple[list[Curve], list[Indic
         curve, rest = _fit_curve(j, x, log_sds, base, True)
         if _was_measured(curve, rest, x, sds, log_sds, base, others):
             at_value, moved = x, sds**2
+            curve = _fit_curve(j, x, log_sds, base, True, np.column_stack([deviations, squares]))[0]
         else:
             at_value, moved = evidence.means[at, j], np.minimum(variances, sds**2)
             curve, rest = _fit_curve(j, at_value, log_sds, base, False)
