@@ -130,19 +130,16 @@ def _with_trend(
     rows = sample.evenly_weighted(max(_FIRST_ROWS, 10 * law.parametrisation.size))
     for _ in range(_CURVE_ROUNDS if any(curve.strength > 3 for curve in curves) else 1):
         corrected, judged = measurement.corrected(rows)
-        inliers = corrected.take(np.flatnonzero(judge.outlier_scores(judged) < 0.5))
+        kept = np.flatnonzero(judge.outlier_scores(judged) < 0.5)
+        inliers = corrected.take(kept)
         # Pairing skews the noise, and may have bought components for that. None is added now, as
-        # it might only trace the law of the error bars.
+        # it might only trace the law of the error bars. Corrected rows keep some of that skew.
         if model.known is None and size is None:
-            law = _search(law, inliers, None, 1, False, control)[0]
-        else:
-            likelihood, fixed = (
-                law.native(inliers, law.nodes(rows, ROUGH), robust=False),
-                model.fixed(law.parametrisation),
-            )
-            law = law.at(
-                likelihood.climb(law.estimate, 0, rows.row_weight, 50, 0.01, fixed, None).at
-            )
+            even = inliers if indicators else measurement.equalised(rows).take(kept)
+            law = _search(law, even, None, 1, False, control)[0]
+        likelihood = law.native(inliers, law.nodes(rows, ROUGH), robust=False)
+        fixed = model.fixed(law.parametrisation)
+        law = law.at(likelihood.climb(law.estimate, 0, rows.row_weight, 50, 0.01, fixed, None).at)
         judge = law.with_background(judged, trend=True)
         measurement = replace(measurement, pilot=replace(law, judge=judge))
     return replace(model, law=law, measurement=measurement)
