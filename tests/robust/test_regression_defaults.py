@@ -230,3 +230,13 @@ def test_a_curve_is_reported(rng):
     X = rng.uniform(0, 3, (300, 1))
     with pytest.warns(UserWarning, match="curved"):
         mk.MMDRegressor().fit(X, X[:, 0] ** 2 + 0.5 * rng.normal(size=300))
+
+
+def test_counts_that_are_mostly_zero_with_a_long_tail():
+    def draw(rng):
+        X = rng.normal(size=(1000, 1))
+        y = rng.poisson(5 * np.exp(0.5 * X[:, 0]) * rng.gamma(0.1, 10, 1000))
+        return mk.MMDRegressor("negative_binomial").fit(X, y)
+
+    error, stderr, _ = repeated(draw, 4, 0.5)
+    assert max(error, stderr) < 0.3

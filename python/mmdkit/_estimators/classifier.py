@@ -79,7 +79,8 @@ class MMDClassifier(ClassifierMixin, LinearPredictor):  # type: ignore[misc]
     coef_stderr_, intercept_stderr_
         Infinite for a parameter that the data do not determine, as when X separates the classes.
     inlier_fraction_, outlier_score_, outliers_
-        As for `MMDEstimator`. A row is an outlier if its label is very unlikely.
+        As for `MMDEstimator`. A row is an outlier if its label is very unlikely, or if it is in a
+        group that a gap in X cuts off.
     kernel_, kernel_x_, solver_, converged_, n_iter_, loss_curve_
 
     Examples

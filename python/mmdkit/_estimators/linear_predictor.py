@@ -25,7 +25,7 @@ from ..kernels._base import check_kernel
 from .base import Fitted, MinimumMMD, estimate_attributes
 
 _MOST_COLUMNS = 2500  # the Hessian is dense, and each of its columns costs a pass
-_HIDDEN_ROWS = 3
+_HIDDEN_ROWS = 3  # how many rows a robust fit can pass close to, for each coefficient
 
 
 class LinearPredictor(MinimumMMD):

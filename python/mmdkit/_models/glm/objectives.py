@@ -170,7 +170,9 @@ class PilotFit:
         levels, groups = np.unique(snapped, return_inverse=True)
         if self.space == "scores":
             params = family.params(levels[:, None], self.dispersion)
-            sites = model._sites(params, Resolution(_STEP), "scores")
+            # Very overdispersed counts grow manyfold from one normal score to the next.
+            finer = max(self.dispersion, 1) if model._discrete else 1
+            sites = model._sites(params, Resolution(_STEP / min(finer, 8)), "scores")
             scores = model._data_scores(family.params(snapped, self.dispersion), y)
             return site_table(sites, site_scores(model, params, sites, _STEP)), groups, scores
         resolution = Resolution(_STEP, narrowest(self.kernel._terms(1)))
