@@ -240,3 +240,14 @@ def test_counts_that_are_mostly_zero_with_a_long_tail():
 
     error, stderr, _ = repeated(draw, 4, 0.5)
     assert max(error, stderr) < 0.3
+
+
+def test_a_tight_cluster_among_the_ordinary_rows_of_eight_covariates():
+    def draw(rng):
+        X = rng.normal(size=(1000, 8))
+        y = rng.exponential(np.exp(0.5 * X[:, 0]))
+        X[:100], y[:100] = 0.3 * X[:100] - 3.5 * np.eye(8)[0], 20 * np.exp(-1.75)
+        return mk.MMDRegressor("exponential").fit(X, y)
+
+    error, stderr, _ = repeated(draw, 10, 0.5)
+    assert max(error, stderr) < 0.07

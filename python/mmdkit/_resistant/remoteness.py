@@ -57,7 +57,7 @@ class Remoteness:
         return np.asarray(np.clip(ramp, 0, 1))
 
     def inner(self, X: Floats) -> Bools:
-        """The 60% of rows that stand out least in any of some rows' directions (Stahel–Donoho).
+        """The 40% of rows that stand out least in any of some rows' directions (Stahel–Donoho).
 
         That leaves out a cluster which is too near to be remote, or which stretched the covariance.
         """
@@ -68,7 +68,7 @@ class Remoteness:
         directions = (some[:_DIRECTIONS] - median(some)).T
         centre, scale = centre_and_scale(some @ directions)
         outlyingness = np.abs(z @ (directions / scale) - centre / scale).max(axis=1)
-        return np.asarray(outlyingness <= np.sort(outlyingness)[3 * len(z) // 5])
+        return np.asarray(outlyingness <= np.sort(outlyingness)[2 * len(z) // 5])
 
     def fenced(self, X: Floats, suspects: Bools) -> Self:
         """With the side of the covariates that holds the suspects counted as remote."""
