@@ -9,16 +9,7 @@ from scipy import special, stats
 import mmdkit as mk
 from bench.accuracy._noisy import LAWS, LINES, line
 from bench.accuracy.prediction_intervals import coverage
-from mmdkit._estimators.intervals import ClassifierIntervals, RegressorIntervals
 from mmdkit.exceptions import IdentificationWarning
-
-
-class Regressor(mk.MMDRegressor, RegressorIntervals):
-    pass
-
-
-class Classifier(mk.MMDClassifier, ClassifierIntervals):
-    pass
 
 
 @pytest.mark.parametrize("variant", LINES)
@@ -90,7 +81,7 @@ DRAWS = {
 def test_each_family_covers_new_rows(family, rng):
     X = rng.normal(size=(6000, 1))
     y = DRAWS[family](X[:, 0] / 2, rng)
-    fit = Regressor(family.split(",")[0]).fit(X[:3000], y[:3000])
+    fit = mk.MMDRegressor(family.split(",")[0]).fit(X[:3000], y[:3000])
     low, high = fit.predict_interval(X[3000:], level=0.9).T
     assert [np.mean(y[3000:] < low), np.mean(y[3000:] > high)] == approx([0.05, 0.05], abs=0.018)
     low, high = fit.confidence_band(X).T
@@ -99,20 +90,23 @@ def test_each_family_covers_new_rows(family, rng):
 
 def test_intervals_widen_with_a_varying_scale(rng):
     X = rng.normal(size=(3000, 1))
-    fit = Regressor().fit(X, rng.normal(0, np.exp(X[:, 0] / 2)))
+    fit = mk.MMDRegressor().fit(X, rng.normal(0, np.exp(X[:, 0] / 2)))
     widths = np.ptp(fit.predict_interval([[-1], [1]]), axis=1)
     assert widths == approx(2 * 1.96 * np.exp([-0.5, 0.5]), rel=0.06)
 
 
 def test_poisson_counts_under_the_negative_binomial_family(rng):
     X = rng.normal(size=(5000, 1))
-    fit = Regressor("negative_binomial").fit(X, rng.poisson(np.exp(3 + X[:, 0] / 2)))
+    fit = mk.MMDRegressor("negative_binomial").fit(X, rng.poisson(np.exp(3 + X[:, 0] / 2)))
     assert fit.predict_interval([[0]])[0] == approx(stats.poisson.interval(0.95, np.exp(3)), abs=1)
 
 
 def test_intervals_of_counts_are_the_poisson_quantiles(rng):
     X = rng.normal(size=(20_000, 1))
-    fit, new = Regressor("poisson").fit(X, rng.poisson(np.exp(X[:, 0]))), [[-5], [0], [1], [2]]
+    fit, new = (
+        mk.MMDRegressor("poisson").fit(X, rng.poisson(np.exp(X[:, 0]))),
+        [[-5], [0], [1], [2]],
+    )
     expected = np.transpose(stats.poisson.interval(0.9, fit.predict(new)))
     assert np.array_equal(fit.predict_interval(new, level=0.9), expected)
     assert fit.summary().to_frame().loc["x0", "rate ratio"] == approx(np.exp(fit.coef_[0]))
@@ -120,7 +114,7 @@ def test_intervals_of_counts_are_the_poisson_quantiles(rng):
 
 def test_the_classifiers_band_and_odds_ratios(rng):
     X = rng.normal(size=(500, 1))
-    fit = Classifier().fit(X, X[:, 0] > rng.logistic(size=500))
+    fit = mk.MMDClassifier().fit(X, X[:, 0] > rng.logistic(size=500))
     assert fit.confidence_band([[0]])[0] == approx(special.expit(fit.conf_int()["intercept"]))
     found = fit.summary().to_frame().loc["x0", ["odds ratio", "ratio lower", "ratio upper"]]
     assert found.to_numpy() == approx(np.exp(np.r_[fit.coef_, fit.conf_int()["coef"][0]]))

@@ -21,7 +21,7 @@ from .._storage import public
 from .._typing import Data, Floats, Seed
 from ..kernels import Kernel
 from .base import read_covariates
-from .linear_predictor import LinearPredictor
+from .intervals import ClassifierIntervals
 
 
 def _read_labels(y: Data) -> Any:
@@ -56,7 +56,7 @@ def _read(positive: Any, X: Data, y: Data, sample_weight: Data) -> tuple[Table, 
 
 
 @public("mmdkit")
-class MMDClassifier(ClassifierMixin, LinearPredictor):  # type: ignore[misc]
+class MMDClassifier(ClassifierMixin, ClassifierIntervals):  # type: ignore[misc]
     """Binary logistic regression that ignores mislabelled rows, at leverage points too.
 
     Parameters

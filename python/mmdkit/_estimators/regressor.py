@@ -18,7 +18,7 @@ from .._storage import public
 from .._typing import Data, Floats, Seed
 from ..kernels import Kernel
 from .base import read_covariates, read_response
-from .linear_predictor import LinearPredictor
+from .intervals import RegressorIntervals
 
 
 def _rows(table: Table, y: Data, sample_weight: Data, y_unit: str | None = None) -> Rows:
@@ -37,7 +37,7 @@ def _dispersion(family: Family, scale: float) -> float:
 
 
 @public("mmdkit")
-class MMDRegressor(RegressorMixin, LinearPredictor):  # type: ignore[misc]
+class MMDRegressor(RegressorMixin, RegressorIntervals):  # type: ignore[misc]
     """A generalised linear model that ignores outliers, in y and at leverage points.
 
     Parameters
@@ -85,8 +85,8 @@ class MMDRegressor(RegressorMixin, LinearPredictor):  # type: ignore[misc]
     array([2.])
     """
 
-    _scale_trend: dict[str, Any] | None = None
-    _overdispersion: float = 0.0
+    _scale_trend: dict[str, Any] | None
+    _overdispersion: float
 
     def __init__(
         self,

@@ -42,6 +42,8 @@ def upgrade(classes: Sequence[str], old: State) -> State:
         # A fit was plain convMMD, and its bootstrap must refit the same estimator.
         fitted = "_plain_estimates" in old
         state |= {"refine": False, "refined_": False} if fitted else {"refine": True}
+    if "MMDRegressor" in classes and "_plain_estimates" in old:
+        state |= {"_scale_trend": None, "_overdispersion": 0.0}
     if "MMDTestResult" in classes:
         state["method"] = "exact"
     if "SequentialMMDTest" in classes and old["_state"]["games"] is not None:

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from .._engine.summary import rounded
 from .._estimators import ErrorsInVariablesRegressor, MMDClassifier, MMDRegressor
 from .._estimators.columns import position
-from .._estimators.intervals import family_of, mean_band
+from .._estimators.intervals import family_of
 from .._input import ErrorBars, Table, check_number
 from .._typing import Data, Floats
 from . import _style as style
@@ -84,8 +84,7 @@ def regression(
     across, up = (style.limits(side, inliers=inliers) for side in points.T)
     grid = np.linspace(*across, 200)
     along = Table("X", centre[:-1] + np.outer(grid, onto[0, :-1]))
-    band = mean_band(fit, along, level) if exact else fit.confidence_band(along, level)
-    line, band = fit.predict(along), np.clip(band, *up)
+    line, band = fit.predict(along), np.clip(fit.confidence_band(along, level), *up)
     sds = np.sqrt(family_of(fit, along.values)[1]) if exact else scatter
 
     ax = style.axes(ax)
