@@ -100,7 +100,7 @@ class Climber {
     const Index p = point.at.theta.size();
     Index small_steps = 0;
     for (Index step = 0; step < how_.newton_steps; ++step) {
-      if (step % kFreshCurvature == 0)
+      if (!scoring || step % kFreshCurvature == 0)
         scoring.emplace(point.at, point.sums, how_.row_weight, how_.fixed);
       VectorXd move = point.gradient;
       std::vector<double> parts;
@@ -161,10 +161,11 @@ class Climber {
       Point next = at(factor);
       if (!(next.value > from.value + 1e-4 * factor * slope) || !next.gradient.allFinite())
         continue;
-      for (; attempt == 0 && factor < 50 && move.dot(next.gradient) > 0.9 * slope; factor *= 3) {
+      while (attempt == 0 && factor < 50 && move.dot(next.gradient) > 0.9 * slope) {
         Point further = at(3 * factor);
         if (!(further.value > next.value) || !further.gradient.allFinite()) break;
         next = std::move(further);
+        factor *= 3;
       }
       move *= factor;
       return next;

@@ -22,7 +22,7 @@ VectorXd quadratic_forms(const MatrixXd& matrix, const MatrixXd& columns) {
 // Rounding can leave a nearly singular matrix indefinite.
 Eigen::LLT<MatrixXd> factorise(MatrixXd matrix) {
   Eigen::LLT<MatrixXd> root;
-  for (double ridge = 1e-9; ridge < 10; ridge *= 1e3) {
+  for (const double ridge : {1e-9, 1e-6, 1e-3, 1.0}) {
     matrix.diagonal() = (1 + ridge) * matrix.diagonal().array().abs() + 1e-100;
     if (root.compute(matrix).info() == Eigen::Success) break;
   }

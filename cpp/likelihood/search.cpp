@@ -149,7 +149,8 @@ class Searcher {
     std::vector<Index> picks;
     double due = step / 2;
     for (Index row = 0; row < shares.size(); ++row) {
-      if ((due -= shares[row]) > 0) continue;
+      due -= shares[row];
+      if (due > 0) continue;
       picks.push_back(row);
       due += step;
     }
