@@ -23,7 +23,7 @@ from .start import CENTRAL_LEVEL, DECISIVE_GAIN, Scatter, Start, gain, regressio
 # The level at which the inner rows contradict a fit. They may fence off many rows, so they need
 # more evidence than the central ones.
 _INNER_LEVEL = 0.001
-# Outliers make up more than this share of the rows behind a fence, or it is the model that fails.
+# Outliers make up more than this share of the rows that lose their say, or the model is what fails.
 _CLUSTER_SHARE = 1 / 3
 
 
@@ -71,13 +71,15 @@ def find_start(
             return logistic_start(X[rows], y[rows], design, central[rows])
         return regression_start(family, X[rows], y[rows], design, central[rows], scatter)
 
+    def misfits(start: Start) -> Bools:
+        scores = start.normal_scores(X, np.clip(full @ start.coef, *family.limits), y)
+        return np.asarray(np.abs(scores) > (1.5 if binary else KEPT))
+
     central, inner = remoteness(X) < 0.5, remoteness.inner(X)
     start = start_on(slice(None), central)
     if inner.sum() >= 5 * p and _contradict(inner, start, X, full, y, _INNER_LEVEL):
         # A cluster that is not remote can have tilted it. The inner rows show where that is.
-        local = start_on(inner, inner)
-        scores = np.abs(local.normal_scores(X, np.clip(full @ local.coef, *family.limits), y))
-        suspects = ~inner & (scores > (1.5 if binary else KEPT))
+        suspects = ~inner & misfits(start_on(inner, inner))
         if 3 <= suspects.sum() < MOST_OUTLIERS * len(y):
             fenced = remoteness.fenced(X, suspects)
             beyond = central & (fenced(X) >= 0.5)
@@ -98,5 +100,7 @@ def find_start(
             )
         )
     ):
-        start = replace(start_on(central, central), trusts_remote_rows=False)
+        local = start_on(central, central)
+        if not start.trusts_remote_rows or misfits(local)[~central].mean() > _CLUSTER_SHARE:
+            start = replace(local, trusts_remote_rows=False)
     return start, aside if start.trusts_remote_rows else replace(aside, remote=remoteness)
