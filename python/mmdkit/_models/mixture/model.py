@@ -88,6 +88,8 @@ class MixtureModel:
     # For a single Gaussian as a parametric model: whether its mean and its covariance are known.
     known: tuple[bool, bool] | None = None
     exhausted: bool = False  # whether the search for the size met its limit
+    # Whether a pass chose the fit to all rows. The choice stands, or passes could alternate.
+    keeps_all: bool = False
 
     @property
     def refinable(self) -> bool:
@@ -235,6 +237,8 @@ class MixtureModel:
         space, quantities, fields = self._problem_fields(law, self._noise)
         free, log_odds, floor = space.free, law.log_odds, _ROUNDING * law.coordinates.floor
 
+        keeps_all = self.keeps_all
+
         def weigh(rows: Rows) -> tuple[Rows, Floats]:
             """Corrected rows, and the factors on their weights."""
             rows, judged = measurement.corrected(rows)
@@ -270,7 +274,7 @@ class MixtureModel:
         on_sample, total = native(sample, sample.weights * factors), sample.weights.sum()
 
         def climb(control: Control) -> Floats:
-            nonlocal log_odds
+            nonlocal log_odds, keeps_all
             unit, fixed = sample.row_weight, self.fixed(shape)
 
             def record(theta: Floats, value: float, outliers: float) -> bool:
@@ -287,9 +291,9 @@ class MixtureModel:
             log_odds, theta = law.settled_odds(sample, on_sample, found.at), found.at.theta
             if 0.5 < found.outliers * total / unit < _FEW_OUTLIERS:
                 plain = run(shape.estimate(theta, NO_BACKGROUND), 0, _NEAR_SUMMIT)
-                if plain.log_likelihood > found.log_likelihood - _CELL_CHARGE * np.sum(
-                    log_odds > log_odds.min()
-                ):
+                charge = _CELL_CHARGE * int(np.sum(log_odds > log_odds.min()))
+                keeps_all |= plain.log_likelihood > found.log_likelihood - charge
+                if keeps_all:
                     log_odds, theta = np.array([-np.log(1e3 * sample.size)]), plain.at.theta
             return run(shape.estimate(theta, log_odds), 0, _SUMMIT).at.theta[free]
 
@@ -305,7 +309,8 @@ class MixtureModel:
             return hessian[block] / total, scores[block] / total**2
 
         def moved(theta: Floats) -> MixtureModel:
-            return self._at(law.at(shape.estimate(space.whole(theta), log_odds)))
+            model = self._at(law.at(shape.estimate(space.whole(theta), log_odds)))
+            return replace(model, keeps_all=keeps_all)
 
         def distance(theta: Floats) -> float:
             """Of the line or the single Gaussian, on which the background is centred."""
