@@ -203,17 +203,22 @@ ENTRIES = {
     f"{_MIXTURE}.score_samples": _method(_MIXTURE, "score_samples", ROWS),
     f"{_MIXTURE}.confidence_band": _method(_MIXTURE, "confidence_band", ROWS),
     f"{_MIXTURE}.denoise": _method(_MIXTURE, "denoise", NOISY),
+    f"{_MIXTURE}.predict": _method(_MIXTURE, "predict", NOISY),
+    f"{_MIXTURE}.predict_proba": _method(_MIXTURE, "predict_proba", NOISY),
     f"{_MIXTURE}.goodness_of_fit": _method(
         _MIXTURE, "goodness_of_fit", NOISY, "statistic", **_RESAMPLES
     ),
     f"{_EIV}.predict": _method(_EIV, "predict", ROWS | {"x_err": "sds"}),
+    f"{_EIV}.predict_interval": _method(_EIV, "predict_interval", ROWS | {"x_err": "sds"}),
     f"{_EIV}.confidence_band": _method(_EIV, "confidence_band", ROWS),
     f"{_EIV}.denoise": _method(_EIV, "denoise", NOISY_LINE),
     f"{_EIV}.goodness_of_fit": _method(
         _EIV, "goodness_of_fit", NOISY_LINE, "statistic", **_RESAMPLES
     ),
-    "MMDRegressor.predict": _method("MMDRegressor", "predict", ROWS),
-    "MMDRegressor.sample": _method("MMDRegressor", "sample", ROWS),
+    **{
+        f"MMDRegressor.{method}": _method("MMDRegressor", method, ROWS)
+        for method in ("predict", "predict_interval", "confidence_band", "sample")
+    },
     **{
         f"MMDClassifier.{method}": _method("MMDClassifier", method, ROWS)
         for method in (
@@ -221,6 +226,7 @@ ENTRIES = {
             "predict_proba",
             "predict_log_proba",
             "decision_function",
+            "confidence_band",
             "sample",
         )
     },
