@@ -109,7 +109,7 @@ def test_groups_are_binned_whole(rng, few_landmarks):
         [],
         [],
     )
-    for _ in range(25):
+    for _ in range(200):
         x, y = rng.normal(size=(2, 40))[:, groups] + rng.normal(0, 0.1, (2, len(groups)))
         plain.append(mk.mmd_test(x, y, Gaussian(0.3), **QUICK).pvalue)
         grouped.append(
