@@ -48,10 +48,14 @@ class Coordinates:
         """Rows in these coordinates. Their error bars stay in the data's units."""
         values, covariates = rows.values - self.origin, rows.covariates
         if covariates.size:
-            covariates = np.clip((covariates - self.centre) @ self.basis, -FAR, FAR)
+            covariates = clip_far(self.whitened(covariates))
             values -= covariates @ self.shift.T
         values = values * self.map[0] if len(self.map) == 1 else values @ self.map.T
         return replace(rows, values=np.clip(values, -FAR, FAR, out=values), covariates=covariates)
+
+    def whitened(self, covariates: Floats) -> Floats:
+        """u, from the exact covariates."""
+        return (covariates - self.centre) @ self.basis
 
     def restore(self, z: Floats, u: Floats) -> Floats:
         return self.origin + (u @ self.shift.T + z @ self.inverse.T)

@@ -7,7 +7,7 @@ from numpy.polynomial.hermite_e import hermegauss
 from scipy import special
 
 from .._engine.predictive import quantiles
-from .._input import Table, check_number
+from .._input import check_number
 from .._models.glm.families import Family, Gaussian, Logistic
 from .._typing import Data, Floats, Ints
 from .linear_predictor import LinearPredictor
@@ -35,18 +35,11 @@ def response_moments(family: Family, eta: Floats, dispersions: Any) -> tuple[Flo
     return mean, family.slope(mean) ** 2 / family.information(eta, dispersions)
 
 
-def _linear_predictor(fit: LinearPredictor, table: Table) -> tuple[Floats, Floats]:
-    """η and its variance."""
-    return fit._eta(table), fit._estimates.line_variances(table.values - fit._centre)
-
-
 def mean_band(fit: LinearPredictor, X: Data, level: float) -> Floats:
     """The inverse link of η ± t · se(η)."""
     table = fit._read_new(X)
-    eta, variances = _linear_predictor(fit, table)
-    multiplier = fit._estimates.multiplier(check_number("level", level, 0, 1))
-    ends = eta[:, None] + np.outer(np.sqrt(variances), [-multiplier, multiplier])
-    return np.asarray(family_of(fit, table.values)[0].mean(ends))
+    reach = fit._estimates.band(table.values - fit._centre, check_number("level", level, 0, 1))
+    return np.asarray(family_of(fit, table.values)[0].mean(fit._eta(table)[:, None] + reach))
 
 
 def _response_quantiles(
@@ -79,7 +72,7 @@ def _response_quantiles(
 def response_interval(fit: LinearPredictor, X: Data, level: float) -> Floats:
     """The central interval of a new y, with the uncertainty of η."""
     table = fit._read_new(X)
-    eta, variances = _linear_predictor(fit, table)
+    eta, variances = fit._eta(table), fit._estimates.line_variances(table.values - fit._centre)
     family, dispersions = family_of(fit, table.values)
     level = check_number("level", level, 0, 1)
     if isinstance(family, Gaussian):

@@ -5,6 +5,7 @@ from .alignment import (
     check_same_rows,
     check_same_units,
     inherit_units,
+    match_columns,
     read_two_mixed,
     read_two_samples,
 )
@@ -44,6 +45,7 @@ __all__ = [
     "indicators",
     "inherit_units",
     "make_rng",
+    "match_columns",
     "read_array",
     "read_error_bars",
     "read_labels",

@@ -86,10 +86,11 @@ def align_columns(table: Table, columns: Sequence[Hashable] | None, d: int, othe
     )
 
 
-def _aligned(first: Table, second: Table) -> Table:
-    second = align_columns(second, first.columns, first.d, first.name)
-    check_same_units(second.name, second.units, first.name, first.units)
-    return second
+def match_columns(table: Table, model: Table, name: str) -> Table:
+    """The table with its columns in the model's order, if their names and units agree."""
+    table = align_columns(table, model.columns, model.d, name)
+    check_same_units(table.name, table.units, name, model.units)
+    return table
 
 
 def read_two_samples(
@@ -97,7 +98,7 @@ def read_two_samples(
 ) -> tuple[Table, Table]:
     """Read two samples of the same variables, with the second's columns in the first's order."""
     first = read_table(names[0], x, min_rows=min_rows)
-    return first, _aligned(first, read_table(names[1], y, min_rows=min_rows))
+    return first, match_columns(read_table(names[1], y, min_rows=min_rows), first, first.name)
 
 
 def read_two_mixed(
@@ -106,4 +107,4 @@ def read_two_mixed(
     """As `read_two_samples`, with categorical columns coded by the levels of both samples."""
     first = read_mixed(names[0], x, min_rows=min_rows, gaps=gaps)
     second = read_mixed(names[1], y, min_rows=min_rows, gaps=gaps)
-    return common_levels(first, _aligned(first, second))
+    return common_levels(first, match_columns(second, first, first.name))

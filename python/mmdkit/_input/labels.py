@@ -3,8 +3,7 @@
 from typing import Any
 
 from .._typing import Data
-from .containers import is_dask_array, is_lazy_frame, labelled_rows, unit_of, unpack
-from .containers import is_pandas as is_pandas
+from .containers import is_dask_array, is_lazy_frame, is_pandas, labelled_rows, unit_of, unpack
 
 
 def unit_names(units: tuple[Any, ...] | None) -> tuple[str | None, ...] | None:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._dask import as_rows, is_dask_array, row_blocks
-from .._input import Table, align_columns, check_same_units, read_mixed, read_table
+from .._input import Table, match_columns, read_mixed, read_table
 from .._input.containers import check_size
 from .._typing import Data, Floats, Ints
 
@@ -87,13 +87,6 @@ class Chunks:
 
 def _fold_block(add: Callable[[Any, Floats, int], Any], block: Table, first: int) -> Any:
     return Chunks.of(block).fold(lambda total, rows, at: add(total, rows, first + at))
-
-
-def match_columns(table: Table, model: Table, name: str) -> Table:
-    """The table with its columns in the model's order, if their names and units agree."""
-    table = align_columns(table, model.columns, model.d, name)
-    check_same_units(table.name, table.units, name, model.units)
-    return table
 
 
 def read_chunks(name: str, data: Data, min_rows: int = 2) -> Chunks:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from .._gram.sums import MAX_ROWS as MAX_SORTED_ROWS
-from .._input import Table, check_choice, common_levels, count_rows, make_rng
+from .._input import Table, check_choice, common_levels, count_rows, make_rng, match_columns
 from .._typing import Data, Floats, Seed
 from ..kernels import Kernel
 from ..noise._measurement import Noise
-from .chunks import Chunks, match_columns, read_chunks
+from .chunks import Chunks, read_chunks
 from .encoding import encode, encode_kernel, plan_encoding
 from .equalize import equalize_noise, read_errors
 from .ladder import default_kernels, landmark_ladder

@@ -7,12 +7,12 @@ from typing import TypedDict
 import numpy as np
 
 from .. import _core
-from .._input import Table, draw_seed, make_rng, unit_names
+from .._input import Table, draw_seed, make_rng, match_columns, unit_names
 from .._storage import Stored, public, read_only
 from .._typing import Data, Floats, Ints, Seed
 from ..kernels import Kernel
 from .bins import FEWEST_BINS, Bins, permute_bins, split_bins
-from .chunks import Chunks, match_columns, read_chunks
+from .chunks import Chunks, read_chunks
 from .encoding import encode, encode_kernel, plan_encoding
 from .ladder import are_unequal, column_spreads, default_kernels
 from .landmarks import (

@@ -114,7 +114,7 @@ class FittedMixture:
     def draw(self, covariates: Floats, rng: np.random.Generator) -> Floats:
         """One true value for each row of exact covariates."""
         coordinates, mixture = self.law.coordinates, self.law.mixture
-        u = (covariates - coordinates.centre) @ coordinates.basis
+        u = coordinates.whitened(covariates)
         return coordinates.restore(mixture.draw(len(u), rng) + u @ mixture.shift.T, u)
 
     def score(self, rows: Rows) -> float:

@@ -136,9 +136,7 @@ class NoisyMixture:
         coordinates, variances = self.coordinates, (self.spreads + self.coordinates.floor)[None]
         if rows.noise is not None:
             variances = variances + coordinates.noise_variances(rows.noise)
-        if not self.mixture.line.size:
-            return background_cells(z, variances)
-        if z.shape[1] == 1:
+        if not self.mixture.line.size or z.shape[1] == 1:
             return background_cells(z, variances)
         # Noise in x is also in the residual, and the measured x tells a part of it.
         residuals, spreads = z[:, -1:], variances[:, -1:]
@@ -245,7 +243,7 @@ class NoisyMixture:
     def prior(self, rows: Rows) -> tuple[Floats, Floats]:
         """The mean true values that the exact covariates predict, and the variances about them."""
         coordinates, (mean, covariance) = self.coordinates, self.mixture.moments()
-        u, inverse = (rows.covariates - coordinates.centre) @ coordinates.basis, coordinates.inverse
+        u, inverse = coordinates.whitened(rows.covariates), coordinates.inverse
         variances = np.einsum(
             "ij,jk,ik->i", inverse, covariance + np.diag(coordinates.floor), inverse
         )
@@ -259,7 +257,7 @@ class NoisyMixture:
         likelihood = law.native(rows, law.nodes(rows, fineness), robust=False, floor=floor)
         means, variances = likelihood.moments(law.estimate, coordinates.inverse)
         if rows.covariates.size:
-            u = (rows.covariates - coordinates.centre) @ coordinates.basis
+            u = coordinates.whitened(rows.covariates)
             means += u @ (coordinates.shift + coordinates.inverse @ self.mixture.shift).T
         return means + coordinates.origin, variances
 

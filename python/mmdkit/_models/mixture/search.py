@@ -101,7 +101,7 @@ def _with_trend(
     if len(rows) < 2 or rows.noise is None:
         return model
     means, variances = law.moments(rows)
-    covariates = (rows.covariates - law.coordinates.centre) @ law.coordinates.basis
+    covariates = law.coordinates.whitened(rows.covariates)
     each = sample.size / (1 if law.mixture.line.size else len(law.mixture.weights))
     curves, indicators = find_trends(
         rows, Evidence(means, means - law.prior(rows)[0], variances, covariates, each)
