@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 from scipy import special, stats
+from sklearn.base import clone
 
 import mmdkit as mk
+
+from ._glm import likeliest_slopes
 
 M = mk.models
 
@@ -20,9 +23,21 @@ class Problem:
     # From the fit to its estimates of the truth, their standard errors and their 95% limits.
     read: Callable[[Any], tuple[Any, Any, Any]]
     factors: dict[str, Any] = field(default_factory=dict)
+    # Maximum likelihood's estimates of the truth, which problems without outliers are held against.
+    likeliest: Callable[["Problem"], Any] | None = None
 
     def fit(self) -> Any:
         return self.estimator.fit(**self.arguments)
+
+
+def without_background(problem: Problem) -> Any:
+    """Maximum likelihood, for an estimator that is refined."""
+    estimator = clone(problem.estimator).set_params(contamination=0)
+    return problem.read(estimator.fit(**problem.arguments))[0]
+
+
+def _plain_glm(problem: Problem) -> Any:
+    return likeliest_slopes(problem.factors.get("family", "logistic"), **problem.arguments)
 
 
 def _log_uniform(rng: Any, low: float, high: float, size: Any = None) -> Any:
@@ -188,7 +203,7 @@ def regression(rng: Any, largest: int) -> Problem:
         "outliers": kind,
         "share": count / n,
     }
-    return Problem(mk.MMDRegressor(family), {"X": X, "y": y}, coef, _slopes, factors)
+    return Problem(mk.MMDRegressor(family), {"X": X, "y": y}, coef, _slopes, factors, _plain_glm)
 
 
 def classification(rng: Any, largest: int) -> Problem:
@@ -204,7 +219,7 @@ def classification(rng: Any, largest: int) -> Problem:
     if kind == "far clump" and not dummies.all():
         y[:count] = X[:count] @ coef < 0
     factors = {"n": n, "d": d, "outliers": kind, "share": count / n}
-    return Problem(mk.MMDClassifier(), {"X": X, "y": y}, coef, _slopes, factors)
+    return Problem(mk.MMDClassifier(), {"X": X, "y": y}, coef, _slopes, factors, _plain_glm)
 
 
 def _spoil_values(rng: Any, X: Any, bars: Any, kinds: list[str]) -> tuple[str, int]:

@@ -8,17 +8,30 @@ from typing import Any
 import numpy as np
 
 from ..harness import print_table, repeat
-from ._problems import KINDS, draw
+from ._problems import KINDS, Problem, draw
 
 _FIRST_SEED = 1_000_000  # the tests take the seeds from zero
 
 
-def trial(estimator: str, seed: int, largest: int = 20_000) -> dict[str, Any]:
+def _error_ratio(problem: Problem, values: Any, errors: Any) -> float:
+    """The length of a fit's error over maximum likelihood's, both in the fit's standard errors."""
+    known = np.isfinite(errors) & (errors > 0)
+    if problem.likeliest is None or problem.factors["outliers"] != "none" or not known.any():
+        return np.nan
+    gaps = (np.array([values, problem.likeliest(problem)]) - problem.truth)[:, known]
+    ours, theirs = np.linalg.norm(gaps / errors[known], axis=1)
+    return float(ours / theirs) if theirs else np.nan
+
+
+def trial(
+    estimator: str, seed: int, largest: int = 20_000, baseline: bool = False
+) -> dict[str, Any]:
     problem, start = draw(estimator, seed, largest), time.process_time()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
         fit = problem.fit()
-    seconds, (values, errors, limits) = time.process_time() - start, problem.read(fit)
+        seconds, (values, errors, limits) = time.process_time() - start, problem.read(fit)
+        ratio = _error_ratio(problem, values, errors) if baseline else np.nan
     return problem.factors | {
         "miss": bool((~(np.abs(values - problem.truth) <= 4 * errors + 1e-9)).any()),
         "covered": float(
@@ -26,29 +39,32 @@ def trial(estimator: str, seed: int, largest: int = 20_000) -> dict[str, Any]:
         ),
         "converged": fit.converged_,
         "seconds": seconds,
+        "ratio": ratio,
     }
 
 
 def _seeded(estimator: str, index: int) -> dict[str, Any]:
-    return trial(estimator, _FIRST_SEED + index)
+    return trial(estimator, _FIRST_SEED + index, baseline=True)
 
 
 def _row(estimator: str, repeats: int) -> list[str]:
     found = repeat(partial(_seeded, estimator), repeats)
-    miss, covered, converged, seconds, n = (
+    miss, covered, converged, seconds, n, ratios = (
         np.array([one[key] for one in found])
-        for key in ("miss", "covered", "converged", "seconds", "n")
+        for key in ("miss", "covered", "converged", "seconds", "n", "ratio")
     )
     clean, sizes = np.array([one["outliers"] == "none" for one in found]), np.log2(n).astype(int)
     slow = seconds > 20 * np.array([np.median(seconds[sizes == size]) for size in sizes])
     return [
         estimator,
         *(f"{part.mean():.1%}" for part in (miss, miss[clean], covered, converged, slow)),
+        "" if np.isnan(ratios).all() else f"{np.nanmedian(ratios):.2f}",
     ]
 
 
 def run(quick: bool) -> None:
-    repeats = 40 if quick else 400
-    print(f"{repeats} problems each. A slow fit takes over 20 times the median for its size.\n")
+    repeats = 40 if quick else 1000
+    print(f"{repeats} problems each. A slow fit takes over 20 times the median for its size.")
+    print("The error over maximum likelihood's is the median of the problems without outliers.\n")
     header = ["estimator", "misses", "without outliers", "95% cover", "converged", "slow"]
-    print_table(header, (_row(estimator, repeats) for estimator in KINDS))
+    print_table([*header, "error / ML's"], (_row(estimator, repeats) for estimator in KINDS))
