@@ -30,7 +30,10 @@ class Entry:
     min_rows: int = 1
     fitted: bool = False  # its columns must match those of earlier data, named by COLUMNS
     moves: bool = False  # its numbers move with an offset in the data
-    gaps: tuple[str, ...] = ()  # the arguments in which a missing cell is data, and no error
+    gaps: tuple[
+        str, ...
+    ] = ()  # the arguments in which a missing cell is data, and no error; in the
+    # error bars of these, infinity is a missing cell too
 
     def __call__(self, **arguments):
         with warnings.catch_warnings():
@@ -79,6 +82,11 @@ ESTIMATORS = {
 }
 
 
+def _gaps(roles):
+    """Fits with error bars take gaps."""
+    return ("X", "y") if "sds" in roles.values() else ()
+
+
 def _reading(function, *attributes, **options):
     def call(**arguments):
         result = function(**arguments, **options)
@@ -110,11 +118,17 @@ def _fitted(name):
     return make(**SEEDED).fit(**_with_names(Entry(None, roles).data(200), "X"))
 
 
-def _method(name, method, roles, *attributes, **options):
+def _method(name, method, roles, *attributes, gaps=(), **options):
     def call(**arguments):
         return getattr(_fitted(name), method)(**arguments)
 
-    return Entry(_reading(call, *attributes, **options), roles, fitted=True, moves=True)
+    return Entry(
+        _reading(call, *attributes, **options),
+        roles,
+        fitted=True,
+        moves=True,
+        gaps=gaps or _gaps(roles),
+    )
 
 
 def _bootstrap(name):
@@ -122,7 +136,8 @@ def _bootstrap(name):
         result = _fitted(name).bootstrap(**arguments, n_resamples=2, n_jobs=1, **SEEDED)
         return tuple(result.samples.values())
 
-    return Entry(call, ESTIMATORS[name][1], min_rows=2, fitted=True, moves=True)
+    roles = ESTIMATORS[name][1]
+    return Entry(call, roles, min_rows=2, fitted=True, moves=True, gaps=_gaps(roles))
 
 
 def _witness_at(points):
@@ -195,12 +210,12 @@ ENTRIES = {
         gaps=("measurements",),
     ),
     **{
-        f"{name}.fit": Entry(_fit(name), roles | WEIGHTED, min_rows=2)
+        f"{name}.fit": Entry(_fit(name), roles | WEIGHTED, min_rows=2, gaps=_gaps(roles))
         for name, (_, roles) in ESTIMATORS.items()
     },
     **{f"{name}.score": _method(name, "score", roles) for name, (_, roles) in ESTIMATORS.items()},
     **{f"{name}.bootstrap": _bootstrap(name) for name in ESTIMATORS},
-    f"{_MIXTURE}.score_samples": _method(_MIXTURE, "score_samples", ROWS),
+    f"{_MIXTURE}.score_samples": _method(_MIXTURE, "score_samples", ROWS, gaps=("X",)),
     f"{_MIXTURE}.confidence_band": _method(_MIXTURE, "confidence_band", ROWS),
     f"{_MIXTURE}.denoise": _method(_MIXTURE, "denoise", NOISY),
     f"{_MIXTURE}.predict": _method(_MIXTURE, "predict", NOISY),

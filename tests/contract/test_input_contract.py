@@ -206,6 +206,12 @@ def test_bad_values_are_refused_with_their_argument_and_row(name):
                 found = entry(**data | {argument: spoil(data[argument])})
                 np.testing.assert_array_equal(found, expected, err_msg=kind)
                 continue
+            if entry.gaps and role in ("sds", "row_sd") and cause == "infinite":
+                of = "y" if role == "row_sd" else "X"
+                expected = entry(**data | {of: with_value(data[of], np.nan)})
+                found = entry(**data | {argument: with_value(data[argument], np.inf)})
+                np.testing.assert_array_equal(found, expected, err_msg=kind)
+                continue
             with pytest.raises(ValueError, match=rf"^{argument}\b.*{cause}.* row {ROW}\b"):
                 entry(**data | {argument: spoil(data[argument])})
                 pytest.fail(f"{argument} was accepted with {kind}")

@@ -67,18 +67,17 @@ def test_a_model_that_ignores_much_of_the_data_warns(rng):
         mk.DeconvolutionMixture(1).fit(X)
 
 
-def test_whole_weights_count_rows_and_others_are_relative(rng):
+def test_counts_repeat_rows_and_weights_are_relative(rng):
     data, counts = line(0, n=200), rng.integers(0, 4, 200)
 
-    def fit(rows=slice(None), weights=None):
+    def fit(rows=slice(None), **weights):
         bars = {name: err[rows] for name, err in data.bars.items()}
-        found = mk.ErrorsInVariablesRegressor().fit(
-            data.X[rows], data.y[rows], sample_weight=weights, **bars
-        )
+        found = mk.ErrorsInVariablesRegressor().fit(data.X[rows], data.y[rows], **weights, **bars)
         return np.r_[found.coef_, found.coef_stderr_]
 
-    assert fit(weights=counts) == pytest.approx(fit(np.repeat(np.arange(200), counts)), rel=1e-9)
-    assert fit(weights=np.full(200, 1 / 200)) == pytest.approx(fit(), rel=1e-9)
+    assert fit(counts=counts) == pytest.approx(fit(np.repeat(np.arange(200), counts)), rel=1e-9)
+    assert fit(sample_weight=np.full(200, 7000)) == pytest.approx(fit(), rel=1e-9)
+    assert fit(sample_weight=counts) == pytest.approx(fit(sample_weight=counts / 7.3), rel=1e-6)
     assert fit(rng.permutation(200)) == pytest.approx(fit(), rel=1e-9)
 
 

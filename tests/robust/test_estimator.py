@@ -15,9 +15,9 @@ from tests.reference import robust as reference
 from tests.robust.cases import M, assert_near, every_law, every_model
 
 
-def fit(model, X, err=None, sample_weight=None, **options):
+def fit(model, X, err=None, counts=None, **options):
     estimator = mk.MMDEstimator(model, random_state=0, **options)
-    return estimator.fit(X, err=err, sample_weight=sample_weight)
+    return estimator.fit(X, err=err, counts=counts)
 
 
 @every_model
@@ -153,7 +153,7 @@ def test_error_bars_that_follow_the_value(rng):
 
 def test_whole_weights_repeat_rows(rng):
     values, counts = np.unique(rng.poisson(4, 9000), return_counts=True)
-    weighted = fit(M.Poisson(), values[:, None], sample_weight=counts)
+    weighted = fit(M.Poisson(), values[:, None], counts=counts)
     repeated = fit(M.Poisson(), np.repeat(values, counts)[:, None])
     assert weighted.params_ == pytest.approx(repeated.params_)
     assert weighted.stderr_ == pytest.approx(repeated.stderr_)

@@ -1,11 +1,13 @@
 """Where a fit's rows are: in memory, or in the blocks of Dask arrays."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from .._input.marks import GAP, LOWER, UPPER
 from .._typing import Bools, Floats
 from .rows import Rows, map_chunks
 
@@ -16,10 +18,27 @@ Builder = Callable[[Rows], tuple[RowMean, float]]
 
 
 def noisy_columns(rows: Rows) -> Bools:
-    if rows.noise is None:
-        return np.zeros(rows.values.shape[1], dtype=bool)
-    # The first rows nearly always settle it.
-    return np.array([sds[:100].any() or sds.any() for sds in rows.noise.bars.sds.T])
+    """Those whose true value some row leaves open, by an error bar or a limit."""
+    noisy = np.zeros(rows.values.shape[1], dtype=bool)
+    if rows.noise is not None:  # the first rows nearly always settle it
+        noisy |= [sds[:100].any() or sds.any() for sds in rows.noise.bars.sds.T]
+    return noisy if rows.marks is None else noisy | rows.marks.limits.any(axis=0)
+
+
+def count_incomplete(rows: Rows) -> Counter[str]:
+    """The cells of each kind that were not measured."""
+    if rows.marks is None:
+        return Counter()
+    times = np.divide(
+        rows.weights, rows.unit_weights, out=np.zeros(len(rows)), where=rows.weights > 0
+    )
+    names = {GAP: "gap(s)", UPPER: "upper limit(s)", LOWER: "lower limit(s)"}
+    return +Counter(
+        {
+            name: round(times @ (rows.marks.kinds == kind).sum(axis=1))
+            for kind, name in names.items()
+        }
+    )
 
 
 def _block_mean(build: Builder, rows: Rows, theta: Floats) -> tuple[Floats, float]:
@@ -40,6 +59,7 @@ class Dataset:
     rows: Rows | None = None  # all of them in the user's order, if they are in memory
     tidy: Rows | None = None  # the same after `Rows.tidy`
     blocks: Sequence[Any] = ()  # otherwise: delayed Rows
+    incomplete: dict[str, int] = field(default_factory=dict)  # see `count_incomplete`
 
     @classmethod
     def of(cls, rows: Rows) -> "Dataset":

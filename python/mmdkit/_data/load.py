@@ -1,6 +1,7 @@
 """Reads a fit's arguments into a dataset."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -12,7 +13,7 @@ from .._dask import as_rows, is_dask_array
 from .._input import Table
 from .._input.containers import unpack
 from .._typing import Data, Ints
-from .dataset import Dataset, noisy_columns
+from .dataset import Dataset, count_incomplete, noisy_columns
 from .rows import Rows, sample_positions, sample_size
 
 # Checks a fit's arguments, or one block of them, and gives X and the rows.
@@ -49,10 +50,11 @@ def _load_dask(read: Reader, arguments: dict[str, Data]) -> tuple[Table, Dataset
             raise ValueError(f"{name} has {len(contents)} rows but X has {n}")
         else:
             shared[name] = contents
-    if sample_size(n) == n:
+    if sample_size(n) == n or arguments.get("groups") is not None:
         return load(read, **compute(lazy)[0], **held, **shared)
-    if arguments.get("sample_weight") is not None:
-        raise ValueError("sample_weight cannot be used with Dask arrays; load the data in memory")
+    for name in ("sample_weight", "counts"):
+        if arguments.get(name) is not None:
+            raise ValueError(f"{name} cannot be used with Dask arrays; load the data in memory")
 
     chunks = {name: array.to_delayed().ravel() for name, array in lazy.items()}
     blocks = []
@@ -63,11 +65,16 @@ def _load_dask(read: Reader, arguments: dict[str, Data]) -> tuple[Table, Dataset
             blocks.append(delayed(_read_block)(partial(read, **given), first, loaded))
     positions: Ints = sample_positions(n, sample_size(n))
     sampled = {name: array[positions] for name, array in lazy.items()}
-    noisy, sampled = compute([delayed(noisy_columns)(block) for block in blocks], sampled)
+    noisy, cells, sampled = compute(
+        *([delayed(look)(block) for block in blocks] for look in (noisy_columns, count_incomplete)),
+        sampled,
+    )
     sampled |= {name: part.take(positions) for name, part in held.items()}
     table, sample = read(**shared, **sampled)
     sample = replace(sample, weights=np.full(len(sample), n / len(sample)), sampled=True)
-    return table, Dataset(sample, np.any(noisy, axis=0), n, blocks=blocks)
+    return table, Dataset(
+        sample, np.any(noisy, axis=0), n, blocks=blocks, incomplete=dict(sum(cells, Counter()))
+    )
 
 
 def load(read: Reader, **arguments: Data) -> tuple[Table, Dataset]:
@@ -76,4 +83,11 @@ def load(read: Reader, **arguments: Data) -> tuple[Table, Dataset]:
         return _load_dask(read, arguments)
     table, rows = read(**arguments)
     tidy = rows.tidy()
-    return table, Dataset(tidy.sample(), noisy_columns(tidy), len(tidy), rows, tidy)
+    return table, Dataset(
+        tidy.sample(),
+        noisy_columns(tidy),
+        len(tidy),
+        rows,
+        tidy,
+        incomplete=dict(count_incomplete(rows)),
+    )

@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
+from scipy import sparse
 
-from .._input import ErrorBars, Table, check_same_rows, read_vector
-from .._input.table import reject_rows
+from .._input import ErrorBars, Marks
 from .._threads import map_threads
-from .._typing import Data, Floats, Ints
+from .._typing import Floats, Ints
 from ..noise._laws import Gaussian
 from ..noise._measurement import Noise
 
@@ -42,6 +42,9 @@ class Rows:
     # (n,): the weight of one observation, so that a row stands for weights / unit_weights of them
     unit_weights: Floats
     sampled: bool = False  # whether these rows stand for others
+    marks: Marks | None = None  # None if every cell is an ordinary measurement
+    groups: Ints | None = None  # (n,): clusters, within which rows may be dependent
+    offsets: Floats | None = None  # (n,): added to a regression's linear predictor
 
     def __len__(self) -> int:
         return len(self.values)
@@ -63,6 +66,33 @@ class Rows:
             weights,
             part(self.unit_weights),
             self.sampled,
+            self.marks and self.marks.take(rows),
+            None if self.groups is None else self.groups[rows],
+            None if self.offsets is None else self.offsets[rows],
+        )
+
+    @cached_property
+    def n_groups(self) -> int | None:
+        return None if self.groups is None else len(np.unique(self.groups))
+
+    def score_covariance(
+        self, scores: Floats, weights: Floats | None = None, others: Floats | None = None
+    ) -> Floats:
+        """The covariance of the weighted mean of centred `scores`, (n, p): a sandwich's middle.
+
+        `weights` replace the rows' own in that mean. With `others`, it is that of two such means.
+        """
+        shares = self.weights if weights is None else weights
+        shares = shares / shares.sum()
+        if self.groups is None:
+            factors = (shares * np.sqrt(self.unit_weights / self.weights))[:, None]
+            terms = factors * scores
+            return terms.T @ (terms if others is None else factors * others)
+        count = self.n_groups or 0
+        sums = sparse.csr_array((shares, (self.groups, np.arange(len(self)))))
+        terms = sums @ scores
+        return np.asarray(
+            terms.T @ (terms if others is None else sums @ others) * count / (count - 1)
         )
 
     def recentred(self) -> "Rows":
@@ -88,12 +118,15 @@ class Rows:
 
     def select(self, columns: Ints) -> "Rows":
         return replace(
-            self, values=self.values[:, columns], noise=self.noise and self.noise.select(columns)
+            self,
+            values=self.values[:, columns],
+            noise=self.noise and self.noise.select(columns),
+            marks=self.marks and self.marks.select(columns),
         )
 
     def tidy(self) -> "Rows":
         """Drop weightless rows. Sort a small sample and merge its repeats, so that the fit does
-        not depend on row order, and a whole-number weight acts just as repeated rows do."""
+        not depend on row order, and a count acts just as repeated rows do."""
         rows = self if self.weights.all() else self.take(np.flatnonzero(self.weights))
         if len(rows) > _SMALL:
             return rows
@@ -103,7 +136,10 @@ class Rows:
         keys = [rows.values, rows.covariates, rows.unit_weights[:, None]]
         if rows.noise and len(rows.noise.bars.values) > 1:
             keys.append(rows.noise.bars.values.reshape(len(rows), -1))
-        key = np.hstack(keys)
+        others = (rows.marks.kinds, rows.marks.skews) if rows.marks else ()
+        key = np.column_stack(
+            keys + [part for part in (*others, rows.groups, rows.offsets) if part is not None]
+        )
         order = np.lexsort(key.T[::-1])
         firsts = np.flatnonzero(np.r_[True, np.diff(key[order], axis=0).any(axis=1)])
         weights = np.add.reduceat(rows.weights[order], firsts)
@@ -139,12 +175,14 @@ class Rows:
             return self
         picked = self.spread(count)
         weights = np.full(len(picked), self.weights.sum() / len(picked))
-        return replace(self.take(picked), weights=weights, sampled=True)
+        return replace(self.take(picked), weights=weights, sampled=True, groups=None)
 
     def sample(self) -> "Rows":
-        """These rows, or a sample of them if there are very many."""
+        """These rows, or a sample of them if there are very many. Clusters need all their rows."""
         count = sample_size(len(self))
-        return self if count == len(self) else self.evenly_weighted(count)
+        return (
+            self if count == len(self) or self.groups is not None else self.evenly_weighted(count)
+        )
 
 
 def map_chunks(function: Callable[[Rows], T], rows: Rows) -> list[T]:
@@ -153,29 +191,10 @@ def map_chunks(function: Callable[[Rows], T], rows: Rows) -> list[T]:
     return map_threads(function, chunks)
 
 
-def make_rows(values: Floats, noise: Noise | None, sample_weight: Data, X: Table) -> Rows:
-    """Rows without covariates, for the table X."""
-    return Rows(values, np.empty((len(values), 0)), noise, *read_weights(sample_weight, X))
-
-
 def check_enough_rows(rows: Rows, needed: int, purpose: str) -> None:
     if rows.size < needed - 1e-9:
         raise ValueError(
             f"X has too few rows (n_samples={rows.size:.3g}); {purpose} needs at least {needed}"
         )
-
-
-def read_weights(sample_weight: Data, sample: Table) -> tuple[Floats, Floats]:
-    """Weights and unit weights. Whole numbers count repeated rows; other weights are relative."""
-    ones = np.ones(sample.n)
-    if sample_weight is None:
-        return ones, ones
-    table = read_vector("sample_weight", sample_weight)
-    check_same_rows(sample, table)
-    reject_rows("sample_weight", table.values < 0, "a negative value", "weights must be at least 0")
-    weights = table.values[:, 0]
-    if not weights.any():
-        raise ValueError("sample_weight is zero in every row; at least one weight must be non-zero")
-    if (weights == np.round(weights)).all():
-        return weights, ones
-    return weights / weights.max(), weights / weights.max()
+    if rows.n_groups == 1:
+        raise ValueError("groups has one cluster; clustered standard errors need at least two")

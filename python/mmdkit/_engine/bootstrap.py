@@ -10,7 +10,7 @@ from joblib import Parallel, delayed, effective_n_jobs
 
 from .._input import check_count, check_number, make_rng
 from .._storage import Stored, public
-from .._typing import Floats, Seed
+from .._typing import Floats, Ints, Seed
 
 T = TypeVar("T")
 
@@ -68,7 +68,9 @@ def resample(
     return [result for batch in results for result in batch]
 
 
-def resample_weights(weights: Floats, unit_weights: Floats, rng: np.random.Generator) -> Floats:
-    """The rows' weights after their observations are drawn with replacement."""
-    counts = np.divide(weights, unit_weights, out=np.zeros_like(weights), where=weights > 0)
-    return np.asarray(rng.multinomial(round(counts.sum()), counts / counts.sum()) * unit_weights)
+def resample_counts(counts: Floats, groups: Ints | None, rng: np.random.Generator) -> Floats:
+    """The rows' counts after their observations, or their clusters, are drawn with replacement."""
+    if groups is None:
+        return rng.multinomial(round(counts.sum()), counts / counts.sum()).astype(float)
+    present = np.bincount(groups, counts) > 0
+    return np.asarray(counts * rng.multinomial(present.sum(), present / present.sum())[groups])

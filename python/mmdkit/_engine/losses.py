@@ -88,9 +88,13 @@ class Loss(ABC):
     def curvature(self, theta: Floats) -> Curvature: ...
 
     @property
-    def dof(self) -> float:
+    def _spare_rows(self) -> float:
         used = len(self.start) if self.n_fitted is None else self.n_fitted
         return max(self.sample.size - used, 1)
+
+    @property
+    def dof(self) -> float:
+        return min(self._spare_rows, (self.sample.n_groups or np.inf) - 1)
 
     def squared(self, theta: Floats) -> Floats:
         """φ: θ with variances in place of standard deviations."""
@@ -108,7 +112,9 @@ class Loss(ABC):
     def sandwich(self, theta: Floats) -> Sandwich:
         size = self.sample.size
         least = 0.02 * self.units / np.sqrt(size)
-        return sandwich(self.curvature(theta), self.sds, size / self.dof, least)
+        return sandwich(
+            self.curvature(theta), self.sds, size / self._spare_rows, least, self.sample.n_groups
+        )
 
 
 @dataclass(kw_only=True)

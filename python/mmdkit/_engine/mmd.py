@@ -185,11 +185,10 @@ class MMDLoss(Loss):
             if self.score_factors is not None:
                 own *= self.score_factors[:, None]
             own -= 2 * np.outer(mixed[:, 0], coupling)
-            spread = shares * np.sqrt(self.sample.unit_weights / self.sample.weights)
-            return np.asarray((own - shares @ own) * spread[:, None])
+            return np.asarray(own - shares @ own)
 
         first, *others = map(scores, rows)
-        variability = first.T @ (others[0] if others else first)
+        variability = self.sample.score_covariance(first, self.weights, *others)
         units = self.squared(self.units)
         return Curvature(hessian, variability, gradient, stretch, units, accuracy=how.accuracy)
 

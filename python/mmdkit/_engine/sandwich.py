@@ -64,7 +64,9 @@ def _independent_groups(hessian: Floats) -> list[Ints]:
     return [np.flatnonzero(labels == group) for group in range(count)]
 
 
-def sandwich(at: Curvature, sds: Ints, inflation: float, least_stderr: Floats) -> Sandwich:
+def sandwich(
+    at: Curvature, sds: Ints, inflation: float, least_stderr: Floats, n_groups: int | None = None
+) -> Sandwich:
     """`inflation` multiplies the covariance, for the degrees of freedom that the fit has used."""
     p = len(at.gradient)
     covariance, inverse_root, flats = np.zeros((p, p)), np.zeros((p, p)), []
@@ -78,7 +80,11 @@ def sandwich(at: Curvature, sds: Ints, inflation: float, least_stderr: Floats) -
         if at.observations is not None:
             variances, axes = np.linalg.eigh(middle)
             n = at.observations
-            excess = np.maximum(n * variances - 1, 0) * n / (n + _MODEL_ROWS)
+            excess = n * variances - 1
+            if n_groups is None:
+                excess = np.maximum(excess, 0) * n / (n + _MODEL_ROWS)
+            else:  # clusters do move B from A, either way, but a few of them can collapse it
+                excess = np.maximum(excess, excess * n_groups / (n_groups + _MODEL_ROWS))
             root = root @ axes * np.sqrt(inflation * (1 + excess) / n)
             covariance[block] = root @ root.T
         else:

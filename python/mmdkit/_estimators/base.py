@@ -1,7 +1,7 @@
 """The base class of all estimators."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -10,8 +10,8 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning, DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.rows import read_weights
-from .._engine.bootstrap import BootstrapResult, resample, resample_weights
+from .._data.read import make_rows
+from .._engine.bootstrap import BootstrapResult, resample, resample_counts
 from .._engine.control import Control, read_control
 from .._engine.driver import FitResult
 from .._engine.estimates import Estimates
@@ -53,6 +53,7 @@ class Fitted:
     kernel: Kernel
     outlier_scores: Floats | None  # None if the rows are not in memory
     attributes: dict[str, Any] = field(default_factory=dict)  # others to set; plain data only
+    complaints: Sequence[tuple[str, type[Warning] | None]] = ()  # the model's own
 
 
 def estimate_attributes(estimates: Estimates) -> dict[str, Any]:
@@ -61,9 +62,9 @@ def estimate_attributes(estimates: Estimates) -> dict[str, Any]:
     return values | {f"{name}_stderr_": estimates.stderr(name) for name in estimates.names}
 
 
-def read_features(X: Data, *, mixed: bool = False) -> Table:
+def read_features(X: Data, *, mixed: bool = False, gaps: bool = False) -> Table:
     """Read X, which is two-dimensional as in scikit-learn."""
-    table = read_mixed("X", X) if mixed else read_table("X", X)
+    table = read_mixed("X", X, gaps=gaps) if mixed else read_table("X", X, gaps=gaps)
     if table.flat:
         raise ValueError(
             f"X has shape ({table.n},), but must be two-dimensional. Reshape your data with "
@@ -72,9 +73,9 @@ def read_features(X: Data, *, mixed: bool = False) -> Table:
     return table
 
 
-def read_covariates(X: Data) -> Table:
+def read_covariates(X: Data, *, gaps: bool = False) -> Table:
     """Read a regression's X, with an indicator for each level of a category but the first."""
-    table = read_features(X, mixed=True)
+    table = read_features(X, mixed=True, gaps=gaps)
     widths = np.bincount(indicator_sources(table.levels, drop_first=True), minlength=table.d)
     if widths.max() > _MOST_LEVELS:
         column = (table.columns or ())[widths.argmax()]
@@ -87,15 +88,24 @@ def read_covariates(X: Data) -> Table:
     return indicators(table, drop_first=True)
 
 
-def read_response(y: Data, fit_unit: str | None = None) -> Table:
+def read_response(y: Data, fit_unit: str | None = None, *, gaps: bool = False) -> Table:
     """`fit_unit` is the unit of the y that was fitted, if this is a later one."""
     if y is None:
         raise ValueError("this estimator requires y to be passed, but the target y is None")
-    table = read_vector("y", y)
+    table = read_vector("y", y, gaps=gaps)
     if not table.flat:
         message = "A column-vector y was passed when a 1d array was expected; use y.ravel()"
         warnings.warn(message, DataConversionWarning, stacklevel=2)
     return inherit_units(table, (fit_unit,), _FIT)
+
+
+def check_names(arguments: Mapping[str, Data], allowed: Mapping[str, bool]) -> None:
+    if unknown := arguments.keys() - allowed.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}; expected {list(allowed)}")
+
+
+def has_error_bars(arguments: Mapping[str, Data]) -> bool:
+    return any(value is not None and "err" in name for name, value in arguments.items())
 
 
 def refuse_error_bars_as_y(X: Table, y: Data) -> None:
@@ -122,6 +132,8 @@ class MinimumMMD(Stored, BaseEstimator):  # type: ignore[misc]
 
     _levels: tuple[Levels | None, ...] | None  # of X's columns, if any is categorical
     _y_unit: str | None
+    _n_groups: int | None
+    _incomplete: dict[str, int]  # the numbers of gaps and limits
 
     def _fit(self, X: Table, solve: Callable[[Control], Fitted], y: Data = None) -> Self:
         X, y_unit = X.given, unit_of_vector("y", y)
@@ -148,6 +160,8 @@ class MinimumMMD(Stored, BaseEstimator):  # type: ignore[misc]
             "_levels": X.levels if any(X.levels) else None,
             "_y_unit": y_unit,
             "_size": fitted.result.loss.sample.size,
+            "_n_groups": fitted.result.loss.sample.n_groups,
+            "_incomplete": {},
             "_notes": [message for message, _ in complaints],
             "_plain_estimates": fitted.result.estimates.to_plain(),
             **fitted.attributes,
@@ -171,7 +185,7 @@ class MinimumMMD(Stored, BaseEstimator):  # type: ignore[misc]
         levels = self._levels or [None] * len(names)
         return list(map(str, indicator_names(names, levels, drop_first=True)))
 
-    def _read_new(self, X: Data, *, in_order: bool = False) -> Table:
+    def _read_new(self, X: Data, *, in_order: bool = False, gaps: bool = False) -> Table:
         """Read rows for a fitted estimator, with named columns moved to the fit's order.
 
         `in_order` refuses to move them, for when other arguments follow X's order by position.
@@ -179,7 +193,7 @@ class MinimumMMD(Stored, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         if isinstance(X, Table):  # already read
             return X
-        table = read_features(X, mixed=self._levels is not None)
+        table = read_features(X, mixed=self._levels is not None, gaps=gaps)
         if table.d != self.n_features_in_:
             raise ValueError(
                 f"X has {table.d} features, but {type(self).__name__} is expecting "
@@ -228,6 +242,10 @@ class MinimumMMD(Stored, BaseEstimator):  # type: ignore[misc]
             f"{type(self).__name__}: {self._size:,.0f} rows, "
             f"inlier fraction {self.inlier_fraction_:.3f}",
             *self._summary_details(),
+            *[", ".join(f"{count:,} {name}" for name, count in self._incomplete.items())][
+                : len(self._incomplete)
+            ],
+            *([f"standard errors for {self._n_groups:,} clusters"] if self._n_groups else []),
             *(
                 []
                 if self.outliers_ is None
@@ -257,28 +275,38 @@ class MinimumMMD(Stored, BaseEstimator):  # type: ignore[misc]
         n_jobs: int | None = -1,
         random_state: Seed = None,
         sample_weight: Data = None,
-        **error_bars: Data,
+        counts: Data = None,
+        groups: Data = None,
+        **per_row: Data,
     ) -> BootstrapResult:
         """Refit on resampled rows, for intervals in small samples and near a boundary.
 
         Parameters
         ----------
-        X, y, sample_weight, **error_bars
-            What ``fit`` was given. An estimator does not keep its data.
+        X, y, sample_weight, counts, groups, **per_row
+            What ``fit`` was given. An estimator does not keep its data. With `groups`, whole
+            clusters are resampled.
         n_resamples : int
         n_jobs : int
             Worker processes, as in joblib. The result does not depend on it.
         random_state : int, optional
         """
-        weights = read_weights(sample_weight, self._read_new(X, in_order=True))
+        table = self._read_new(X, in_order=True, gaps=True)
+        rows = make_rows(table.values, None, table, sample_weight, counts, groups)
+        times = np.round(rows.weights / np.where(rows.weights > 0, rows.unit_weights, 1))
         check_same_units("y", [unit_of_vector("y", y)], _FIT, [self._y_unit])
-        self._check_error_bars(any(bars is not None for bars in error_bars.values()))
-        self._replica(0).fit(X, y, sample_weight=sample_weight, **error_bars)  # checks the input
+        self._check_error_bars(has_error_bars(per_row))
+        if self._n_groups and groups is None:
+            raise ValueError(
+                "the fit had groups, so this call needs them too; pass them as to fit()"
+            )
+        per_row["sample_weight"] = sample_weight
+        self._replica(0).fit(X, y, counts=counts, groups=groups, **per_row)  # checks the input
 
         def refit(rng: np.random.Generator) -> dict[str, Any] | None:
             replica = self._replica(draw_seed(rng))
             try:
-                replica.fit(X, y, sample_weight=resample_weights(*weights, rng), **error_bars)
+                replica.fit(X, y, counts=resample_counts(times, rows.groups, rng), **per_row)
             except ValueError:
                 return None
             return self._matching_values(replica)
@@ -332,4 +360,4 @@ def _complaints(fitted: Fitted, control: Control) -> list[tuple[str, type[Warnin
             by_reason.setdefault(reason, []).append(name)
     for reason, names in by_reason.items():
         found.append((f"Not identified: {', '.join(names)}; {reason}.", IdentificationWarning))
-    return found
+    return [*found, *fitted.complaints]

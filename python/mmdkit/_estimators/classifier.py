@@ -14,7 +14,8 @@ from sklearn.utils.validation import column_or_1d
 
 from .._dask import is_dask_array
 from .._data.load import load
-from .._data.rows import Rows, make_rows
+from .._data.read import make_rows
+from .._data.rows import Rows
 from .._input import Table, check_same_rows, make_rng, read_labels, read_vector
 from .._models.glm.families import Logistic
 from .._storage import public
@@ -43,16 +44,16 @@ def _classes(labels: Any) -> Any:
     return classes
 
 
-def _rows(positive: Any, table: Table, y: Data, sample_weight: Data) -> Rows:
+def _rows(positive: Any, table: Table, y: Data, **weights: Data) -> Rows:
     labels, rows = read_labels("y", y)
     check_same_rows(table, rows)
     values = np.reshape(labels == positive, (-1, 1)).astype(float)
-    return replace(make_rows(values, None, sample_weight, table), covariates=table.values)
+    return replace(make_rows(values, None, table, **weights), covariates=table.values)
 
 
-def _read(positive: Any, X: Data, y: Data, sample_weight: Data) -> tuple[Table, Rows]:
+def _read(positive: Any, X: Data, y: Data, **weights: Data) -> tuple[Table, Rows]:
     table = read_covariates(X)
-    return table, _rows(positive, table, y, sample_weight)
+    return table, _rows(positive, table, y, **weights)
 
 
 @public("mmdkit")
@@ -119,7 +120,15 @@ class MMDClassifier(ClassifierMixin, ClassifierIntervals):  # type: ignore[misc]
         tags.classifier_tags.multi_class = False
         return tags
 
-    def fit(self, X: Data, y: Data, *, sample_weight: Data = None) -> Self:
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        *,
+        sample_weight: Data = None,
+        counts: Data = None,
+        groups: Data = None,
+    ) -> Self:
         """Fit the regression.
 
         Parameters
@@ -128,10 +137,21 @@ class MMDClassifier(ClassifierMixin, ClassifierIntervals):  # type: ignore[misc]
         y : (n,) array-like
             Labels of two classes.
         sample_weight : (n,), optional
-            Whole numbers count repeated rows. Other weights are relative.
+            Relative weights, such as a survey's. Their scale does not matter.
+        counts : (n,), optional
+            How many times each row was observed.
+        groups : (n,), optional
+            Labels of clusters, for standard errors that allow for dependence within each.
         """
         classes = _classes(_read_labels(np.asarray(np.unique(y)) if is_dask_array(y) else y))
-        table, data = load(partial(_read, classes[1]), X=X, y=y, sample_weight=sample_weight)
+        table, data = load(
+            partial(_read, classes[1]),
+            X=X,
+            y=y,
+            sample_weight=sample_weight,
+            counts=counts,
+            groups=groups,
+        )
         if np.ptp(data.sample.values) == 0:
             raise ValueError("y has 1 class among the rows that have weight; it needs two")
         return self._fit_family(Logistic(), 1.0, table, data, classes_=classes)
@@ -157,7 +177,7 @@ class MMDClassifier(ClassifierMixin, ClassifierIntervals):  # type: ignore[misc]
         """The share of rows whose class is predicted."""
         table = self._read_new(X)
         predicted, labels = self.predict(table), _read_labels(y)
-        weights = _rows(self.classes_[1], table, y, sample_weight).weights
+        weights = _rows(self.classes_[1], table, y, sample_weight=sample_weight).weights
         return float(accuracy_score(labels, predicted, sample_weight=weights))
 
     def sample(self, X: Data, random_state: Seed = None) -> Any:

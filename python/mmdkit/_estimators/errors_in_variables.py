@@ -9,15 +9,15 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
 from .._data.load import load
-from .._data.rows import Rows, check_enough_rows, make_rows
+from .._data.rows import Rows, check_enough_rows
 from .._engine.control import Control
 from .._engine.driver import FitResult
 from .._input import (
+    Table,
     check_count,
     check_not_rescaled,
     check_number,
     make_rng,
-    read_error_bars,
     read_table,
 )
 from .._models.mixture.fitted import FittedMixture
@@ -30,15 +30,20 @@ from .._models.mixture.starts import regression_starts
 from .._resistant.design import Design, whiten
 from .._storage import public
 from .._typing import Bools, Data, Floats, Seed
-from ..noise._measurement import read_noise
-from .base import Fitted
+from .base import Fitted, has_error_bars
 from .columns import position
 from .goodness import GoodnessOfFitResult
 from .latent import LatentEstimator
-from .regression_rows import condition_on_exact, read_regression, regression_rows, undo_conditioning
+from .regression_rows import (
+    ROUTED,
+    check_regression,
+    condition_on_exact,
+    covariate_rows,
+    read_regression,
+    regression_rows,
+    undo_conditioning,
+)
 from .relation import InverseRelation, orthogonal_scatter
-
-_ERROR_BARS = {"x_err": True, "y_err": True, "err_cov": True}
 
 
 def _flag(
@@ -67,6 +72,9 @@ class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: igno
         As for `DeconvolutionMixture`. A list has one law for each column of X, then one for y.
     noise_pairing, solver, refine, contamination, max_iter, callback, verbose, random_state
         As for `DeconvolutionMixture`.
+    selection : callable, optional
+        ``selection(X, y)`` gives the probability that each measured row of two arrays is in the
+        sample, as under a flux limit. The fit then describes the whole population.
     kernel : Kernel, optional
         On the columns [X, y], in the data's units. By default it is scaled to the noisy
         covariates and to the residual.
@@ -93,8 +101,8 @@ class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: igno
     array([-9.])
     """
 
-    __metadata_request__fit: ClassVar = _ERROR_BARS
-    __metadata_request__score: ClassVar = _ERROR_BARS
+    __metadata_request__fit: ClassVar = ROUTED
+    __metadata_request__score: ClassVar = ROUTED
 
     def fit(
         self,
@@ -104,7 +112,15 @@ class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: igno
         x_err: Data = None,
         y_err: Data = None,
         err_cov: Data = None,
+        x_err_plus: Data = None,
+        y_err_plus: Data = None,
+        x_upper: Data = None,
+        x_lower: Data = None,
+        y_upper: Data = None,
+        y_lower: Data = None,
         sample_weight: Data = None,
+        counts: Data = None,
+        groups: Data = None,
     ) -> Self:
         """Fit the line.
 
@@ -112,19 +128,32 @@ class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: igno
         ----------
         X : (n, p) array-like, data frame or Dask array
         y : (n,) array-like
+            In y and in noisy covariates, NaN and masked cells are gaps, missing at random.
         x_err : scalar, (n,), (n, p) or (1, p), optional
         y_err : scalar or (n,), optional
             Standard deviations of independent errors.
         err_cov : (n, p + 1, p + 1) or (p + 1, p + 1), optional
             Covariances of the errors of [X, y].
+        x_err_plus, y_err_plus : like `x_err` and `y_err`, optional
+            The error bars upwards, which makes the others those downwards. A longer one says that
+            the true value is more likely above.
+        x_upper, x_lower, y_upper, y_lower : booleans like X and y, optional
+            The cells that are upper or lower limits. Their error bars may be NaN, which means 0.
         sample_weight : (n,), optional
-            Whole numbers count repeated rows. Other weights are relative.
+            Relative weights, such as a survey's. Their scale does not matter.
+        counts : (n,), optional
+            How many times each row was observed.
+        groups : (n,), optional
+            Labels of clusters, for standard errors that allow for dependence within each.
         """
-        bars = {"x_err": x_err, "y_err": y_err, "err_cov": err_cov}
-        read = partial(read_regression, self.noise)
-        table, whole = load(read, X=X, y=y, sample_weight=sample_weight, **bars)
+        cells = {"x_err": x_err, "y_err": y_err, "err_cov": err_cov}
+        cells |= {"x_err_plus": x_err_plus, "x_upper": x_upper, "x_lower": x_lower}
+        cells |= {"y_err_plus": y_err_plus, "y_upper": y_upper, "y_lower": y_lower}
+        weights = {"sample_weight": sample_weight, "counts": counts, "groups": groups}
+        table, whole = load(partial(read_regression, self.noise), X=X, y=y, **cells, **weights)
+        check_regression(table, whole.sample)
         # Wider tables than that get the smallest coefficients that fit, marked as not identified.
-        check_enough_rows(whole.sample, min(table.d + 3, 10), f"a fit to {table.d} covariate(s)")
+        check_enough_rows(whole.sample, min(table.d + 2, 8), f"a fit to {table.d} covariate(s)")
         noisy = whole.noisy[:-1]
         check_not_rescaled(table.values, noisy)
         drawn, m = np.append(noisy, True), int(noisy.sum())
@@ -136,41 +165,39 @@ class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: igno
             exact = whiten(data.sample.covariates, data.sample.weights)
             starts = partial(regression_starts, exact=exact)
             present, flag = partial(line_quantities, noisy), partial(_flag, noisy, exact)
-            given = any(value is not None for value in bars.values())
+            given = has_error_bars(cells)
             return self._solve(
                 data, starts, kernel, present, flag, control, _had_error_bars=given, _drawn=drawn
             )
 
         return self._fit(table, solve, y)
 
-    def _rows(
-        self, X: Data, y: Data, x_err: Data, y_err: Data, err_cov: Data, sample_weight: Data = None
-    ) -> Rows:
-        table = self._read_new(X, in_order=x_err is not None or err_cov is not None)
-        self._check_error_bars(any(value is not None for value in (x_err, y_err, err_cov)))
-        rows = regression_rows(
-            self.noise, table, y, x_err, y_err, err_cov, sample_weight, self._y_unit
-        )
+    def _table(self, X: Data, cells: dict[str, Data]) -> Table:
+        by_position = any(v is not None and not k.startswith("y_") for k, v in cells.items())
+        return self._read_new(X, in_order=by_position, gaps=True)
+
+    def _rows(self, X: Data, y: Data, cells: dict[str, Data], sample_weight: Data = None) -> Rows:
+        table = self._table(X, cells)
+        self._check_error_bars(has_error_bars(cells))
+        rows = regression_rows(self.noise, table, y, self._y_unit, sample_weight, **cells)
         return condition_on_exact(rows, self._drawn)
 
     def _from_pivot(self, values: Floats) -> Floats:
         return values - pivot(self._drawn[:-1], self._law.law.coordinates)
 
-    def predict(self, X: Data, *, x_err: Data = None) -> Floats:
+    def predict(self, X: Data, *, x_err: Data = None, **cells: Data) -> Floats:
         """The expected true y.
 
         Without `x_err`, X holds true values and this is the line. With it, X holds measurements,
         and this is the line at the posterior mean of their true values, which predicts better.
         """
-        table = self._read_new(X, in_order=x_err is not None)
-        values, noisy = table.values, self._drawn[:-1]
-        if x_err is not None:
-            laws = self.noise[:-1] if isinstance(self.noise, list | tuple) else self.noise
-            noise = read_noise(laws, read_error_bars(table, x_err, name="x_err"), table.d, "x_err")
-            rows = condition_on_exact(make_rows(values, noise, None, table), noisy)
-            if noisy.any():
-                values = values.copy()
-                values[:, noisy] = self._law.covariates_only().denoise(rows)[0]
+        cells["x_err"] = x_err
+        table, noisy = self._table(X, cells), self._drawn[:-1]
+        values, rows = table.values, covariate_rows(self.noise, table, **cells)
+        rows = condition_on_exact(rows, noisy)
+        if noisy.any() and (rows.noise or rows.marks):
+            values = values.copy()
+            values[:, noisy] = self._law.covariates_only().denoise(rows)[0]
         return np.asarray(self._estimates.value("_height") + self._from_pivot(values) @ self.coef_)
 
     def confidence_band(self, X: Data, level: float = 0.95) -> Floats:
@@ -185,8 +212,8 @@ class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: igno
         *,
         x_err: Data = None,
         y_err: Data = None,
-        err_cov: Data = None,
         level: float = 0.95,
+        **cells: Data,
     ) -> Floats:
         """The central interval of a new y that is no outlier, as (n, 2).
 
@@ -199,15 +226,15 @@ class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: igno
             With it X holds measurements, and without it true values.
         y_err : array-like, optional
             With it the interval is of a measured y, and without it of the true y.
-        err_cov : array-like, optional
-            In place of both, as for ``fit``.
         level : float
+        **cells
+            `err_cov`, and limits and asymmetric bars, as for ``fit``.
         """
-        table = self._read_new(X, in_order=x_err is not None or err_cov is not None)
-        level, bars = check_number("level", level, 0, 1), (x_err, y_err, err_cov)
-        noise = "gaussian" if all(bar is None for bar in bars) else self.noise
+        cells |= {"x_err": x_err, "y_err": y_err}
+        table, level = self._table(X, cells), check_number("level", level, 0, 1)
+        noise = self.noise if has_error_bars(cells) else "gaussian"
         unseen = np.zeros(table.n)  # only holds y's place
-        rows = regression_rows(noise, table, unseen, *bars, None, self._y_unit)
+        rows = regression_rows(noise, table, unseen, self._y_unit, **cells)
         rows, values = condition_on_exact(rows, self._drawn), table.values.copy()
         if m := rows.values.shape[1] - 1:
             covariates = rows.select(np.arange(m))
@@ -249,10 +276,10 @@ class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: igno
         return InverseRelation(estimates, names, position(column or 0, names, len(names)))
 
     def denoise(
-        self, X: Data, y: Data, *, x_err: Data = None, y_err: Data = None, err_cov: Data = None
+        self, X: Data, y: Data, *, x_err: Data = None, y_err: Data = None, **cells: Data
     ) -> tuple[Floats, Floats]:
         """The posterior mean and standard deviation of the true [X, y], both (n, p + 1)."""
-        rows = self._rows(X, y, x_err, y_err, err_cov)
+        rows = self._rows(X, y, {"x_err": x_err, "y_err": y_err, **cells})
         means = undo_conditioning(rows, self._drawn)[0]
         sds = np.zeros_like(means)
         means[:, self._drawn], sds[:, self._drawn] = self._law.denoise(rows)
@@ -287,6 +314,12 @@ class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: igno
         x_err: Data = None,
         y_err: Data = None,
         err_cov: Data = None,
+        x_err_plus: Data = None,
+        y_err_plus: Data = None,
+        x_upper: Data = None,
+        x_lower: Data = None,
+        y_upper: Data = None,
+        y_lower: Data = None,
         sample_weight: Data = None,
     ) -> float:
         """The mean log density of noisy rows under the noise-convolved model; R² for exact rows.
@@ -294,8 +327,11 @@ class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: igno
         One percent of the density is a broad background that depends on the fit's data alone, so
         that outliers cannot decide between candidates.
         """
-        rows = self._rows(X, y, x_err, y_err, err_cov, sample_weight)
-        if rows.noise is None:
+        cells = {"x_err": x_err, "y_err": y_err, "err_cov": err_cov}
+        cells |= {"x_err_plus": x_err_plus, "x_upper": x_upper, "x_lower": x_lower}
+        cells |= {"y_err_plus": y_err_plus, "y_upper": y_upper, "y_lower": y_lower}
+        rows = self._rows(X, y, cells, sample_weight)
+        if rows.noise is None and rows.marks is None and not self._incomplete:
             return float(r2_score(rows.values[:, -1], self.predict(X), sample_weight=rows.weights))
         return self._law.score(rows)
 
@@ -306,10 +342,10 @@ class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: igno
         *,
         x_err: Data = None,
         y_err: Data = None,
-        err_cov: Data = None,
         n_resamples: int = 199,
         n_jobs: int | None = -1,
         random_state: Seed = None,
+        **cells: Data,
     ) -> GoodnessOfFitResult:
         """Test whether the noise-convolved model describes the data that it was fitted to.
 
@@ -323,7 +359,7 @@ class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: igno
             else:
                 replica.fit(values[:, :-1], values[:, -1], x_err=bars[:, :-1], y_err=bars[:, -1:])
 
-        rows = self._rows(X, y, x_err, y_err, err_cov)
+        rows = self._rows(X, y, {"x_err": x_err, "y_err": y_err, **cells})
         return self._goodness_of_fit(rows, refit, n_resamples, n_jobs, random_state)
 
     @property

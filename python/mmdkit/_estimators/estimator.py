@@ -10,15 +10,16 @@ from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.load import load
-from .._data.rows import PILOT_ROWS, Rows, check_enough_rows, make_rows
+from .._data.read import check_measured, column_names
+from .._data.rows import PILOT_ROWS, Rows, check_enough_rows
 from .._input import (
     Table,
     check_count,
     check_not_rescaled,
     check_same_rows,
     make_rng,
-    read_error_bars,
     read_table,
+    reject_rows,
 )
 from .._measurement.measurement import check_pairing
 from .._resistant.scale import centre_and_scale
@@ -28,37 +29,35 @@ from ..kernels import Gaussian, Kernel
 from ..kernels._base import check_kernel
 from ..models import Model, Simulator
 from ..models._univariate import Univariate
-from ..noise._measurement import read_noise
-from .base import MinimumMMD, read_features, refuse_error_bars_as_y
+from .base import MinimumMMD, has_error_bars, read_features, refuse_error_bars_as_y
+from .density_rows import ROUTED, density_rows
 from .latent import describe_noise
 from .parametric import fit_parametric, fixed_objective
-
-_ERROR_BARS = {"err": True, "err_cov": True}
 
 
 def _is_conditional(model: Model) -> bool:
     return isinstance(model, Simulator) and model.conditional
 
 
-def _rows(
-    model: Model, noise: Any, X: Table, y: Data, err: Data, err_cov: Data, sample_weight: Data
-) -> Rows:
+def _rows(model: Model, noise: Any, X: Table, y: Data, **per_row: Data) -> Rows:
     drawn = X
     if _is_conditional(model):
         if y is None:
             raise ValueError(
                 "a conditional model requires y to be passed, but the target y is None"
             )
-        drawn = read_table("y", y)
+        reject_rows(
+            "X", np.isnan(X.values), "a gap (NaN)", "covariates are exact; drop or fill that row"
+        )
+        drawn = read_table("y", y, gaps=True)
         check_same_rows(X, drawn)
-    bars = read_error_bars(drawn, err, err_cov)
-    measurement = read_noise(noise, bars, drawn.d, "err or err_cov")
-    rows = make_rows(drawn.values, measurement, sample_weight, X)
+        drawn = replace(drawn, index=drawn.index if X.index is None else X.index)
+    rows = density_rows(noise, drawn, **per_row)
     return rows if drawn is X else replace(rows, covariates=X.values)
 
 
 def _read(model: Model, noise: Any, X: Data, y: Data = None, **per_row: Data) -> tuple[Table, Rows]:
-    table = read_features(X)
+    table = read_features(X, gaps=True)
     if isinstance(model, Univariate) and table.d != 1:
         raise ValueError(
             f"X has {table.d} columns, but {model!r} describes one; for several, use "
@@ -83,6 +82,9 @@ class MMDEstimator(DensityMixin, MinimumMMD):  # type: ignore[misc]
         Whether the model meets a row with that row's error bar, or with a random row's.
         ``"auto"`` pairs, unless error bars follow the value: then it models that trend. For a
         simulator it always pairs.
+    selection : callable, optional
+        ``selection(X)`` gives the probability that each measured row of an array is in the sample,
+        as under a flux limit. The fit then describes the whole population.
     kernel : Kernel, optional
         In the data's units. By default it is scaled to a robust pilot fit.
     solver : {"auto", "exact", "sgd"}
@@ -128,8 +130,8 @@ class MMDEstimator(DensityMixin, MinimumMMD):  # type: ignore[misc]
     (3, 0.5, 0.9)
     """
 
-    __metadata_request__fit: ClassVar = _ERROR_BARS
-    __metadata_request__score: ClassVar = _ERROR_BARS
+    __metadata_request__fit: ClassVar = ROUTED
+    __metadata_request__score: ClassVar = ROUTED
 
     def __init__(
         self,
@@ -137,6 +139,7 @@ class MMDEstimator(DensityMixin, MinimumMMD):  # type: ignore[misc]
         *,
         noise: Any = "gaussian",
         noise_pairing: str = "auto",
+        selection: Callable[..., Any] | None = None,
         kernel: Kernel | None = None,
         solver: str = "auto",
         refine: bool = True,
@@ -149,6 +152,7 @@ class MMDEstimator(DensityMixin, MinimumMMD):  # type: ignore[misc]
         self.model = model
         self.noise = noise
         self.noise_pairing = noise_pairing
+        self.selection = selection
         self.kernel = kernel
         self.solver = solver
         self.refine = refine
@@ -158,6 +162,11 @@ class MMDEstimator(DensityMixin, MinimumMMD):  # type: ignore[misc]
         self.verbose = verbose
         self.random_state = random_state
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
     def fit(
         self,
         X: Data,
@@ -165,31 +174,55 @@ class MMDEstimator(DensityMixin, MinimumMMD):  # type: ignore[misc]
         *,
         err: Data = None,
         err_cov: Data = None,
+        err_plus: Data = None,
+        upper: Data = None,
+        lower: Data = None,
         sample_weight: Data = None,
+        counts: Data = None,
+        groups: Data = None,
     ) -> Self:
         """Fit the model.
 
         Parameters
         ----------
         X : (n, d) array-like, data frame or Dask array
+            NaN and masked cells are gaps, which are taken to be missing at random.
         y : (n,) or (n, d) array-like
             Only for a conditional `Simulator`, which describes y given X. Error bars are then y's.
         err : scalar, (n,), (n, d) or (1, d), optional
             Standard deviations of independent errors.
         err_cov : (n, d, d) or (d, d), optional
             Covariances of correlated errors.
+        err_plus : like `err`, optional
+            The error bars upwards, which makes `err` those downwards. A longer one says that the
+            true value is more likely above.
+        upper, lower : (n, d) booleans, optional
+            The cells that are upper or lower limits. Their error bars may be NaN, which means 0.
         sample_weight : (n,), optional
-            Whole numbers count repeated rows. Other weights are relative.
+            Relative weights, such as a survey's. Their scale does not matter.
+        counts : (n,), optional
+            How many times each row was observed.
+        groups : (n,), optional
+            Labels of clusters, for standard errors that allow for dependence within each.
         """
         model, given = self.model, err is not None or err_cov is not None
         if not isinstance(model, Model):
             raise TypeError(
                 f"model must be a model from mmdkit.models, such as Gaussian(), not {model!r}"
             )
-        per_row = {"err": err, "err_cov": err_cov, "sample_weight": sample_weight}
+        cells = {
+            "err": err,
+            "err_cov": err_cov,
+            "err_plus": err_plus,
+            "upper": upper,
+            "lower": lower,
+        }
+        per_row = cells | {"sample_weight": sample_weight, "counts": counts, "groups": groups}
         if _is_conditional(model):
             per_row["y"] = y
         table, data = load(partial(_read, model, self.noise), X=X, **per_row)
+        drawn = Table("y", data.sample.values) if _is_conditional(model) else table
+        check_measured(data.sample, column_names(drawn))
         check_enough_rows(data.sample, 2 + len(model._names) - len(model._fixed), repr(model))
         if not _is_conditional(model):
             check_not_rescaled(table.values, data.noisy)
@@ -228,15 +261,25 @@ class MMDEstimator(DensityMixin, MinimumMMD):  # type: ignore[misc]
         *,
         err: Data = None,
         err_cov: Data = None,
+        err_plus: Data = None,
+        upper: Data = None,
+        lower: Data = None,
         sample_weight: Data = None,
     ) -> float:
         """2 E k(Y, x) − E k(Y, Y′) for noisy model draws Y: a constant less the squared MMD.
 
         The kernel depends on these rows alone, so scores are comparable across models.
         """
-        table = self._read_new(X, in_order=err is not None or err_cov is not None)
-        self._check_error_bars(err is not None or err_cov is not None)
-        rows = _rows(self.model_, self.noise, table, y, err, err_cov, sample_weight).tidy()
+        cells = {
+            "err": err,
+            "err_cov": err_cov,
+            "err_plus": err_plus,
+            "upper": upper,
+            "lower": lower,
+        }
+        table = self._read_new(X, in_order=any(v is not None for v in cells.values()), gaps=True)
+        self._check_error_bars(has_error_bars(cells))
+        rows = _rows(self.model_, self.noise, table, y, sample_weight=sample_weight, **cells).tidy()
         spread = centre_and_scale(rows.evenly_weighted(PILOT_ROWS).values)[1]
         kernel = Gaussian(0.5 * np.sqrt(len(spread)) * spread)
         terms = fixed_objective(self.model_, rows, kernel, 0).evaluate(np.empty(0))

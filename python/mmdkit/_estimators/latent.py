@@ -41,6 +41,7 @@ class LatentEstimator(MinimumMMD):
         *,
         noise: Any = "gaussian",
         noise_pairing: str = "auto",
+        selection: Callable[..., Any] | None = None,
         kernel: Any = None,
         solver: str = "auto",
         refine: bool = True,
@@ -53,6 +54,7 @@ class LatentEstimator(MinimumMMD):
         self.n_components = n_components
         self.noise = noise
         self.noise_pairing = noise_pairing
+        self.selection = selection
         self.kernel = kernel
         self.solver = solver
         self.refine = refine
@@ -111,6 +113,7 @@ class LatentEstimator(MinimumMMD):
             "n_components_": len(mixture.weights),
             "noise_pairing_": pilot.measurement.name,
             "refined_": result.refined,
+            "_incomplete": data.incomplete,
             "_plain_law": fitted.to_plain(),
         }
         return Fitted(

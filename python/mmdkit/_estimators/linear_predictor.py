@@ -86,7 +86,7 @@ class LinearPredictor(MinimumMMD):
     ) -> Self:
         """`known` is the dispersion, unless it is to be estimated."""
         # Wider tables than that get the smallest coefficients that fit, marked as not identified.
-        check_enough_rows(data.sample, min(table.d + 2, 10), f"a fit to {table.d} covariate(s)")
+        check_enough_rows(data.sample, min(table.d + 2, 8), f"a fit to {table.d} covariate(s)")
         if table.d > _MOST_COLUMNS:
             raise ValueError(f"X has {table.d:,} columns, and the limit is {_MOST_COLUMNS:,}")
         data, grid = into_support(family.model, data, "y", "this family", self.kernel is None)

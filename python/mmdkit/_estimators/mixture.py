@@ -10,10 +10,11 @@ from scipy.spatial.distance import cdist
 from sklearn.base import DensityMixin
 
 from .._data.load import load
-from .._data.rows import Rows, check_enough_rows, make_rows
+from .._data.read import check_measured, column_names
+from .._data.rows import Rows, check_enough_rows
 from .._engine.control import Control
 from .._engine.driver import FitResult
-from .._input import Table, check_count, check_not_rescaled, check_number, make_rng, read_error_bars
+from .._input import Table, check_count, check_not_rescaled, check_number, make_rng
 from .._models.mixture.fitted import FittedMixture
 from .._models.mixture.model import MixtureModel
 from .._models.mixture.parameters import Parametrisation
@@ -22,22 +23,15 @@ from .._models.mixture.search import check_size
 from .._models.mixture.starts import mixture_start
 from .._storage import public
 from .._typing import Data, Floats, Ints, Seed
-from ..noise._measurement import read_noise
-from .base import Fitted, read_features, refuse_error_bars_as_y
+from .base import Fitted, has_error_bars, read_features, refuse_error_bars_as_y
+from .density_rows import ROUTED, density_rows
 from .goodness import GoodnessOfFitResult
 from .sections import Sections
 
-_ERROR_BARS = {"err": True, "err_cov": True}
-
-
-def _rows(noise: Any, X: Table, err: Data, err_cov: Data, sample_weight: Data = None) -> Rows:
-    bars = read_error_bars(X, err, err_cov)
-    return make_rows(X.values, read_noise(noise, bars, X.d, "err or err_cov"), sample_weight, X)
-
 
 def _read(noise: Any, X: Data, **per_row: Data) -> tuple[Table, Rows]:
-    table = read_features(X)
-    return table, _rows(noise, table, **per_row)
+    table = read_features(X, gaps=True)
+    return table, density_rows(noise, table, **per_row)
 
 
 def _flag_unresolved(result: FitResult[MixtureModel], fitted: FittedMixture) -> None:
@@ -69,6 +63,9 @@ class DeconvolutionMixture(DensityMixin, Sections):  # type: ignore[misc]
     noise_pairing : {"auto", "paired", "pooled"}
         Whether the model meets a row with that row's error bar, or with a random row's.
         ``"auto"`` pairs, unless error bars follow the value: then it models that trend.
+    selection : callable, optional
+        ``selection(X)`` gives the probability that each measured row of an array is in the sample,
+        as under a flux limit. The fit then describes the whole population.
     kernel : Kernel, optional
         In the data's units. By default it is scaled to the components.
     solver : {"auto", "exact", "sgd"}
@@ -115,8 +112,13 @@ class DeconvolutionMixture(DensityMixin, Sections):  # type: ignore[misc]
            [ 2.]])
     """
 
-    __metadata_request__fit: ClassVar = _ERROR_BARS
-    __metadata_request__score: ClassVar = _ERROR_BARS
+    __metadata_request__fit: ClassVar = ROUTED
+    __metadata_request__score: ClassVar = ROUTED
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
 
     def fit(
         self,
@@ -125,28 +127,51 @@ class DeconvolutionMixture(DensityMixin, Sections):  # type: ignore[misc]
         *,
         err: Data = None,
         err_cov: Data = None,
+        err_plus: Data = None,
+        upper: Data = None,
+        lower: Data = None,
         sample_weight: Data = None,
+        counts: Data = None,
+        groups: Data = None,
     ) -> Self:
         """Fit the latent mixture.
 
         Parameters
         ----------
         X : (n, d) array-like, data frame or Dask array
+            NaN and masked cells are gaps, which are taken to be missing at random.
         y : ignored
         err : scalar, (n,), (n, d) or (1, d), optional
             Standard deviations of independent errors.
         err_cov : (n, d, d) or (d, d), optional
             Covariances of correlated errors.
+        err_plus : like `err`, optional
+            The error bars upwards, which makes `err` those downwards. A longer one says that the
+            true value is more likely above.
+        upper, lower : (n, d) booleans, optional
+            The cells that are upper or lower limits. Their error bars may be NaN, which means 0.
         sample_weight : (n,), optional
-            Whole numbers count repeated rows. Other weights are relative.
+            Relative weights, such as a survey's. Their scale does not matter.
+        counts : (n,), optional
+            How many times each row was observed.
+        groups : (n,), optional
+            Labels of clusters, for standard errors that allow for dependence within each.
         """
-        read = partial(_read, self.noise)
-        table, data = load(read, X=X, err=err, err_cov=err_cov, sample_weight=sample_weight)
+        cells = {
+            "err": err,
+            "err_cov": err_cov,
+            "err_plus": err_plus,
+            "upper": upper,
+            "lower": lower,
+        }
+        weights = {"sample_weight": sample_weight, "counts": counts, "groups": groups}
+        table, data = load(partial(_read, self.noise), X=X, **cells, **weights)
+        check_measured(data.sample, column_names(table))
         check_not_rescaled(table.values, data.noisy)
         count = self._asked_components() or 1
         check_enough_rows(data.sample, 2 * count + 1, f"a mixture of {count} component(s)")
         check_size(Parametrisation(count, table.d, table.d, 0))
-        given = err is not None or err_cov is not None
+        given = has_error_bars(cells)
         if not given:
             refuse_error_bars_as_y(table, y)
 
@@ -164,39 +189,39 @@ class DeconvolutionMixture(DensityMixin, Sections):  # type: ignore[misc]
 
         return self._fit(table, solve)
 
-    def _noisy_rows(self, X: Data, err: Data, err_cov: Data, sample_weight: Data = None) -> Rows:
-        table = self._read_new(X, in_order=err is not None or err_cov is not None)
-        self._check_error_bars(err is not None or err_cov is not None)
-        return _rows(self.noise, table, err, err_cov, sample_weight)
+    def _rows(
+        self, X: Data, cells: dict[str, Data], *, measured: bool, sample_weight: Data = None
+    ) -> Rows:
+        """Unless they must be `measured`, rows without error bars hold true values."""
+        table = self._read_new(X, in_order=any(v is not None for v in cells.values()), gaps=True)
+        given = has_error_bars(cells)
+        self._check_error_bars(given or not measured)
+        return density_rows(
+            self.noise if given or measured else "gaussian", table, sample_weight, **cells
+        )
 
-    def _rows_or_points(self, X: Data, err: Data, err_cov: Data) -> Rows:
-        if err is not None or err_cov is not None:
-            return self._noisy_rows(X, err, err_cov)
-        table = self._read_new(X)
-        return make_rows(table.values, None, None, table)
-
-    def score_samples(self, X: Data, *, err: Data = None, err_cov: Data = None) -> Floats:
+    def score_samples(self, X: Data, *, err: Data = None, **cells: Data) -> Floats:
         """The log density of each row, as (n,).
 
         Without error bars, X holds true values and this is the latent density. With them it is the
         noisy density: that of the mixture with the row's own noise added.
         """
-        rows = self._rows_or_points(X, err, err_cov)
+        rows = self._rows(X, {"err": err, **cells}, measured=False)
         return self._law.log_density(rows, sharp=True)
 
-    def predict_proba(self, X: Data, *, err: Data = None, err_cov: Data = None) -> Floats:
+    def predict_proba(self, X: Data, *, err: Data = None, **cells: Data) -> Floats:
         """Each row's probability of belonging to each component, as (n, K).
 
         It is wₖ fₖ(x) / Σⱼ wⱼ fⱼ(x), where fₖ is the density of component k with the row's noise
         added. Without error bars, X holds true values. Rows are taken to be inliers, so these sum
         to 1; multiply by ``1 - outlier_score_`` to allow for outliers.
         """
-        rows = self._rows_or_points(X, err, err_cov)
+        rows = self._rows(X, {"err": err, **cells}, measured=False)
         return self._law.memberships(rows)
 
-    def predict(self, X: Data, *, err: Data = None, err_cov: Data = None) -> Ints:
+    def predict(self, X: Data, *, err: Data = None, **cells: Data) -> Ints:
         """Each row's likeliest component under `predict_proba`, as (n,)."""
-        return np.asarray(self.predict_proba(X, err=err, err_cov=err_cov).argmax(axis=1))
+        return np.asarray(self.predict_proba(X, err=err, **cells).argmax(axis=1))
 
     def confidence_band(self, X: Data, level: float = 0.95) -> Floats:
         """Pointwise limits of the latent density itself at exact points, as (n, 2).
@@ -219,12 +244,12 @@ class DeconvolutionMixture(DensityMixin, Sections):  # type: ignore[misc]
         rng = make_rng(self.random_state if random_state is None else random_state)
         return self._law.draw(np.empty((check_count("n_samples", n_samples), 0)), rng)
 
-    def denoise(self, X: Data, *, err: Data = None, err_cov: Data = None) -> tuple[Floats, Floats]:
+    def denoise(self, X: Data, *, err: Data = None, **cells: Data) -> tuple[Floats, Floats]:
         """The posterior mean and standard deviation of each true value, both (n, d).
 
         A row that the mixture does not describe keeps its measurement and its error bar.
         """
-        return self._law.denoise(self._noisy_rows(X, err, err_cov))
+        return self._law.denoise(self._rows(X, {"err": err, **cells}, measured=True))
 
     def score(
         self,
@@ -233,6 +258,9 @@ class DeconvolutionMixture(DensityMixin, Sections):  # type: ignore[misc]
         *,
         err: Data = None,
         err_cov: Data = None,
+        err_plus: Data = None,
+        upper: Data = None,
+        lower: Data = None,
         sample_weight: Data = None,
     ) -> float:
         """The mean log density of noisy rows under the noise-convolved mixture.
@@ -240,28 +268,35 @@ class DeconvolutionMixture(DensityMixin, Sections):  # type: ignore[misc]
         One percent of the density is a broad background that depends on the fit's data alone, so
         that outliers cannot decide between candidates.
         """
-        return self._law.score(self._noisy_rows(X, err, err_cov, sample_weight))
+        cells = {
+            "err": err,
+            "err_cov": err_cov,
+            "err_plus": err_plus,
+            "upper": upper,
+            "lower": lower,
+        }
+        return self._law.score(self._rows(X, cells, measured=True, sample_weight=sample_weight))
 
     def goodness_of_fit(
         self,
         X: Data,
         *,
         err: Data = None,
-        err_cov: Data = None,
         n_resamples: int = 199,
         n_jobs: int | None = -1,
         random_state: Seed = None,
+        **cells: Data,
     ) -> GoodnessOfFitResult:
         """Test whether the noise-convolved mixture describes the data that it was fitted to.
 
         Outliers count against it; leave out ``outliers_`` to test the rest.
         """
-        name = "err" if err_cov is None else "err_cov"
+        name = "err" if cells.get("err_cov") is None else "err_cov"
 
         def refit(replica: Self, rows: Rows) -> None:
             replica.fit(rows.values, **{name: rows.noise and rows.noise.bars.values})
 
-        rows = self._noisy_rows(X, err, err_cov)
+        rows = self._rows(X, {"err": err, **cells}, measured=True)
         return self._goodness_of_fit(rows, refit, n_resamples, n_jobs, random_state)
 
     def _summary_labels(self) -> dict[str, Sequence[str | None]]:

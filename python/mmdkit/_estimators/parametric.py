@@ -126,6 +126,7 @@ def fit_parametric(
         "kernel_space_": space,
         "noise_pairing_": result.pilot.measurement.name,
         "refined_": result.refined,
+        "_incomplete": data.incomplete,
         "_had_error_bars": had_error_bars,
     }
     return Fitted(result, result.pilot.kernel, scores, attributes)

@@ -5,57 +5,82 @@ from typing import Any
 
 import numpy as np
 
-from .._data.rows import Rows, make_rows
-from .._input import ErrorBars, Table, check_same_rows, read_error_bars, read_sds, with_response
+from .._data.read import check_measured, column_names, measured_rows
+from .._data.rows import Rows
+from .._input import (
+    Measured,
+    Table,
+    check_same_rows,
+    read_measured,
+    reject_rows,
+    with_covariances,
+    with_response,
+)
 from .._typing import Bools, Data
-from ..noise._measurement import read_noise
-from .base import read_covariates, read_response
+from .base import check_names, read_covariates, read_response
+
+_CELLS = ("err", "err_plus", "upper", "lower")
+X_ROUTED = dict.fromkeys((f"x_{name}" for name in _CELLS), True)
+ROUTED = X_ROUTED | dict.fromkeys((*(f"y_{name}" for name in _CELLS), "err_cov"), True)
 
 
-def _error_bars(X: Table, y: Table, x_err: Data, y_err: Data, err_cov: Data) -> ErrorBars | None:
-    if err_cov is not None:
-        if x_err is not None or y_err is not None:
-            raise ValueError("err_cov covers [X, y], so it cannot be given with x_err or y_err")
-        return read_error_bars(with_response(X, y), None, err_cov)
-    if x_err is None and y_err is None:
-        return None
-    index = y.index if X.index is None else X.index
-    coded = X.coded and replace(X.coded, index=index)
-    X, y = replace(X, index=index, coded=coded), replace(y, index=index)
-    parts = [
-        read_sds(name, 0.0 if err is None else err, sample)
-        for name, err, sample in (("x_err", x_err, X), ("y_err", y_err, y))
-    ]
-    n = max(map(len, parts))
-    return ErrorBars(np.hstack([np.broadcast_to(part, (n, part.shape[1])) for part in parts]))
+def _side(table: Table, prefix: str, cells: dict[str, Data]) -> Measured:
+    return read_measured(table, *(cells.get(prefix + name) for name in _CELLS), prefix=prefix)
+
+
+def covariate_rows(noise: Any, X: Table, **cells: Data) -> Rows:
+    """Of X alone. `noise` is that of a whole regression."""
+    check_names(cells, X_ROUTED)
+    laws = noise[: X.d] if isinstance(noise, list | tuple) else noise
+    return measured_rows(
+        _side(X, "x_", cells), "gaussian" if cells.get("x_err") is None else laws, X, "x_err"
+    )
 
 
 def regression_rows(
     noise: Any,
     X: Table,
     y: Data,
-    x_err: Data,
-    y_err: Data,
-    err_cov: Data,
-    sample_weight: Data = None,
     y_unit: str | None = None,
+    sample_weight: Data = None,
+    counts: Data = None,
+    groups: Data = None,
+    **cells: Data,
 ) -> Rows:
-    response = read_response(y, y_unit)
+    """`cells` holds the error bars and the limits."""
+    check_names(cells, ROUTED)
+    response = read_response(y, y_unit, gaps=True)
     check_same_rows(X, response)
-    bars = _error_bars(X, response, x_err, y_err, err_cov)
-    measurement = read_noise(noise, bars, X.d + 1, "x_err, y_err or err_cov")
-    return make_rows(np.hstack([X.values, response.values]), measurement, sample_weight, X)
+    index = response.index if X.index is None else X.index
+    X = replace(X, index=index, coded=X.coded and replace(X.coded, index=index))
+    measured = _side(X, "x_", cells).beside(_side(replace(response, index=index), "y_", cells))
+    if (err_cov := cells.get("err_cov")) is not None:
+        if measured.bars is not None:
+            raise ValueError("err_cov covers [X, y], so it cannot be given with x_err or y_err")
+        measured = with_covariances(measured, with_response(X, response), err_cov)
+    weights = {"sample_weight": sample_weight, "counts": counts, "groups": groups}
+    return measured_rows(measured, noise, X, "x_err, y_err or err_cov", **weights)
 
 
 def read_regression(noise: Any, X: Data, **per_row: Data) -> tuple[Table, Rows]:
-    table = read_covariates(X)
+    table = read_covariates(X, gaps=True)
     return table, regression_rows(noise, table, **per_row)
+
+
+def check_regression(X: Table, rows: Rows) -> None:
+    """Refuse to fit a column in which nothing was measured."""
+    check_measured(rows, [*column_names(X, "x_"), ("y", "y_", "")])
 
 
 def condition_on_exact(rows: Rows, drawn: Bools) -> Rows:
     """Make covariates of the columns that the model does not draw."""
     if drawn.all():
         return rows
+    if rows.marks is not None:
+        counted = ~drawn & (rows.weights > 0)[:, None]
+        cure = "that column is exact, and has no law to fill it; give it an x_err, or drop the row"
+        reject_rows("X", rows.marks.gaps & counted, "a gap (NaN or masked)", cure)
+        reject_rows("X", rows.marks.limits & counted, "a limit", "that column was exact in the fit")
     if rows.noise is not None and rows.noise.bars.sds[:, ~drawn].any():
         row, column = np.argwhere(rows.noise.bars.sds * ~drawn)[0]
         if rows.weights[row] > 0:

@@ -9,7 +9,8 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
 from .._data.load import load
-from .._data.rows import Rows, make_rows
+from .._data.read import make_rows
+from .._data.rows import Rows
 from .._input import Table, check_choice, check_number, check_same_rows, make_rng
 from .._models.glm.families import FAMILIES, Family, Gaussian, OverdispersedPoisson
 from .._models.glm.objectives import PilotFit
@@ -21,15 +22,15 @@ from .base import read_covariates, read_response
 from .intervals import RegressorIntervals
 
 
-def _rows(table: Table, y: Data, sample_weight: Data, y_unit: str | None = None) -> Rows:
+def _rows(table: Table, y: Data, y_unit: str | None = None, **weights: Data) -> Rows:
     response = read_response(y, y_unit)
     check_same_rows(table, response)
-    return replace(make_rows(response.values, None, sample_weight, table), covariates=table.values)
+    return replace(make_rows(response.values, None, table, **weights), covariates=table.values)
 
 
-def _read(X: Data, y: Data, sample_weight: Data) -> tuple[Table, Rows]:
+def _read(X: Data, y: Data, **weights: Data) -> tuple[Table, Rows]:
     table = read_covariates(X)
-    return table, _rows(table, y, sample_weight)
+    return table, _rows(table, y, **weights)
 
 
 def _dispersion(family: Family, scale: float) -> float:
@@ -113,7 +114,15 @@ class MMDRegressor(RegressorMixin, RegressorIntervals):  # type: ignore[misc]
         self.verbose = verbose
         self.random_state = random_state
 
-    def fit(self, X: Data, y: Data, *, sample_weight: Data = None) -> Self:
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        *,
+        sample_weight: Data = None,
+        counts: Data = None,
+        groups: Data = None,
+    ) -> Self:
         """Fit the regression.
 
         Parameters
@@ -122,7 +131,11 @@ class MMDRegressor(RegressorMixin, RegressorIntervals):  # type: ignore[misc]
         y : (n,) array-like
             Values that the family cannot produce count as outliers.
         sample_weight : (n,), optional
-            Whole numbers count repeated rows. Other weights are relative.
+            Relative weights, such as a survey's. Their scale does not matter.
+        counts : (n,), optional
+            How many times each row was observed.
+        groups : (n,), optional
+            Labels of clusters, for standard errors that allow for dependence within each.
         """
         family = FAMILIES[check_choice("family", self.family, FAMILIES)]
         known: float | None = None
@@ -141,7 +154,9 @@ class MMDRegressor(RegressorMixin, RegressorIntervals):  # type: ignore[misc]
             known = _dispersion(family, check_number("scale", self.scale, 0, largest))
         if self.family == "poisson" and self.kernel and not isinstance(self.contamination, str):
             known = 1.0  # the published estimator
-        table, data = load(_read, X=X, y=y, sample_weight=sample_weight)
+        table, data = load(
+            _read, X=X, y=y, sample_weight=sample_weight, counts=counts, groups=groups
+        )
         attributes = {"_family": self.family, "scale_": 1.0, "scale_stderr_": 0.0}
         return self._fit_family(family, known, table, data, y, varying, **attributes)
 
@@ -181,7 +196,7 @@ class MMDRegressor(RegressorMixin, RegressorIntervals):  # type: ignore[misc]
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """R², as for any regressor. Outliers in y lower it."""
-        rows = _rows(self._read_new(X), y, sample_weight, self._y_unit)
+        rows = _rows(self._read_new(X), y, self._y_unit, sample_weight=sample_weight)
         return float(r2_score(rows.values[:, 0], self.predict(X), sample_weight=rows.weights))
 
     def _summary_details(self) -> list[str]:

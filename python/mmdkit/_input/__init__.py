@@ -21,6 +21,7 @@ from .cells import Levels, reject_rows
 from .containers import count_rows
 from .error_bars import ErrorBars, read_error_bars, read_sds
 from .labels import unit_names, unit_of_vector
+from .marks import Marks, Measured, read_columns, read_measured, with_covariances
 from .options import check_choice, check_count, check_number, draw_seed, make_rng
 from .pipelines import check_not_rescaled
 from .ragged import read_ragged
@@ -29,6 +30,8 @@ from .table import Table, read_array, read_labels, read_mixed, read_table, read_
 __all__ = [
     "ErrorBars",
     "Levels",
+    "Marks",
+    "Measured",
     "Table",
     "align_columns",
     "check_choice",
@@ -47,8 +50,10 @@ __all__ = [
     "make_rng",
     "match_columns",
     "read_array",
+    "read_columns",
     "read_error_bars",
     "read_labels",
+    "read_measured",
     "read_mixed",
     "read_ragged",
     "read_sds",
@@ -60,5 +65,6 @@ __all__ = [
     "reject_rows",
     "unit_names",
     "unit_of_vector",
+    "with_covariances",
     "with_response",
 ]

@@ -10,7 +10,7 @@ from .._typing import Bools, Data, Floats, Ints
 from .alignment import align_columns, check_same_rows, check_same_units
 from .categories import numeric_part
 from .containers import Contents, unpack
-from .table import Table, array_of, read_scalar_or_table, reject_rows
+from .table import Table, array_of, read_scalar_or_table, reject_non_finite, reject_rows
 
 # Slack for asymmetry and negative eigenvalues of a correlation matrix, wide enough for float32.
 _ROUNDING = 1e-6
@@ -57,18 +57,25 @@ class ErrorBars:
 
 
 def read_sds(name: str, err: Data, sample: Table) -> Floats:
-    """Standard deviations for `sample`, as (n, d) or (1, d).
+    """Checked standard deviations for `sample`, as (n, d) or (1, d)."""
+    table, scalar = read_scalar_or_table(name, err)
+    sds = arranged_sds(table, scalar, sample)
+    reject_rows(name, table.values < 0, "a negative value", "error bars are standard deviations")
+    return sds
+
+
+def arranged_sds(table: Table, scalar: bool, sample: Table) -> Floats:
+    """In the columns of `sample`, whatever their values.
 
     Columns that carry the sample's names are matched by name, and others by position. Indicators
-    are exact: `err` is for the numeric columns, or for all that the user gave, with zeros.
+    are exact: `table` is for the numeric columns, or for all that the user gave, with zeros.
     """
-    table, scalar = read_scalar_or_table(name, err)
     if sample.coded is None:
         return _sds(table, scalar, sample)
     numeric, before, after = numeric_part(sample)
     if table.d == sample.coded.d > 1 or numeric.d == 0:
         sds = _sds(table, scalar, sample.coded)
-        _check_exact(name, sds, sample.coded)
+        _check_exact(table.name, sds, sample.coded)
         sds = sds[:, before]
     else:
         sds = _sds(table, scalar, replace(numeric, name=f"the numeric part of {sample.name}"))
@@ -98,7 +105,6 @@ def _sds(table: Table, scalar: bool, sample: Table) -> Floats:
         )
     if table.n > 1:
         check_same_rows(sample, table)
-    reject_rows(name, table.values < 0, "a negative value", "error bars are standard deviations")
     if table.d == sample.d:
         table = _match_names(table, sample)
     elif table.columns and table.columns[0] in (sample.columns or ()) and table.columns != (0,):
@@ -205,7 +211,7 @@ def _faults(covariances: Floats) -> Bools:
 
 
 def _covariances(values: Floats, contents: Contents, sample: Table) -> Floats:
-    """Symmetric positive semi-definite matrices, as (n, d, d) or (1, d, d)."""
+    """As (n, d, d) or (1, d, d)."""
     n, d = sample.n, sample.d
     if not contents.by_column and not isinstance(unit := contents.parts[0].unit, str | None):
         units = _of_differences(sample.units)
@@ -218,14 +224,18 @@ def _covariances(values: Floats, contents: Contents, sample: Table) -> Floats:
         )
     if values.ndim == 3 and len(values) > 1:
         check_same_rows(sample, Table("err_cov", values[:, 0], index=contents.index))
-    values = values.reshape(-1, d, d)
+    return values.reshape(-1, d, d)
+
+
+def checked_covariances(values: Floats) -> ErrorBars:
+    """Finite matrices, which must be symmetric and positive semi-definite."""
     blocks = np.array_split(values, min(values.size // _CHECKED_VALUES, len(values)) or 1)
     negative, asymmetric, indefinite, inexact = np.hstack([_faults(block) for block in blocks])
     cure = "each matrix must be symmetric and positive semi-definite"
     reject_rows("err_cov", negative, "a negative variance", cure)
     reject_rows("err_cov", asymmetric, "an asymmetric matrix", cure)
     reject_rows("err_cov", indefinite, "a matrix that is not positive semi-definite", cure)
-    return (values + values.transpose(0, 2, 1)) / 2 if inexact.any() else values
+    return ErrorBars((values + values.transpose(0, 2, 1)) / 2 if inexact.any() else values)
 
 
 def read_error_bars(
@@ -238,10 +248,17 @@ def read_error_bars(
         return ErrorBars(read_sds(name, err, sample))
     if err_cov is None:
         return None
+    values = arranged_covariances(sample, err_cov)
+    reject_non_finite("err_cov", values)
+    return checked_covariances(values)
+
+
+def arranged_covariances(sample: Table, err_cov: Data) -> Floats:
+    """In the columns of `sample`, whatever their values."""
     contents = unpack("err_cov", err_cov)
-    values = array_of("err_cov", contents)
+    values = array_of("err_cov", contents, check_finite=False, gaps=True)
     if sample.coded is None:
-        return ErrorBars(_covariances(values, contents, sample))
+        return _covariances(values, contents, sample)
     numeric, before, after = numeric_part(sample)
     if values.shape[-1:] == (numeric.d,):
         values = _covariances(values, contents, numeric)
@@ -251,4 +268,4 @@ def read_error_bars(
         values = values[:, before[:, None], before]
     spread = np.zeros((len(values), sample.d, sample.d))
     spread[:, after[:, None], after] = values
-    return ErrorBars(spread)
+    return spread

@@ -73,7 +73,7 @@ def _convert(
     return values, tuple(levels)
 
 
-def _check_finite(name: str, values: Floats, first_row: int, gaps: bool = False) -> None:
+def reject_non_finite(name: str, values: Floats, first_row: int = 0, gaps: bool = False) -> None:
     # One pass and no temporary: a sum is finite only if all its terms are.
     with np.errstate(over="ignore", invalid="ignore"):
         if np.isfinite(values.sum()):
@@ -83,11 +83,13 @@ def _check_finite(name: str, values: Floats, first_row: int, gaps: bool = False)
     reject_rows(name, np.isinf(values), "an infinite value", "drop that row", first_row)
 
 
-def array_of(name: str, contents: Contents, *, check_finite: bool = True) -> Floats:
+def array_of(
+    name: str, contents: Contents, *, check_finite: bool = True, gaps: bool = False
+) -> Floats:
     """`read_array`, for a container that is already unpacked."""
-    values, _ = _convert(name, contents, 0)
+    values, _ = _convert(name, contents, 0, gaps=gaps)
     if check_finite:
-        _check_finite(name, values, 0)
+        reject_non_finite(name, values, 0)
     return values
 
 
@@ -122,7 +124,7 @@ def table_of(
 ) -> Table:
     """`read_table` or `read_mixed`, for a container that is already unpacked."""
     values, levels = _convert(name, contents, 0, gaps=gaps, mixed=mixed)
-    _check_finite(name, values, 0, gaps)
+    reject_non_finite(name, values, 0, gaps)
     return _labelled(name, contents, values, levels, min_rows)
 
 
@@ -143,7 +145,7 @@ def read_table(
     contents = unpack(name, data)
     values, levels = _convert(name, contents, first_row, gaps=gaps)
     if check_finite:
-        _check_finite(name, values, first_row, gaps)
+        reject_non_finite(name, values, first_row, gaps)
     return _labelled(name, contents, values, levels, min_rows)
 
 
@@ -152,10 +154,10 @@ def read_mixed(name: str, data: Data, *, gaps: bool = False, min_rows: int = 1) 
     return table_of(name, unpack(name, data), min_rows=min_rows, gaps=gaps, mixed=True)
 
 
-def read_scalar_or_table(name: str, data: Data) -> tuple[Table, bool]:
+def read_scalar_or_table(name: str, data: Data, *, check_finite: bool = True) -> tuple[Table, bool]:
     """As `read_table`, but a scalar is read as one row. Also says whether it was one."""
     contents = unpack(name, data)
-    values = array_of(name, contents)
+    values = array_of(name, contents, check_finite=check_finite, gaps=not check_finite)
     return _labelled(name, contents, np.atleast_1d(values), (), 1), values.ndim == 0
 
 

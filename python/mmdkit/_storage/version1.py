@@ -35,13 +35,14 @@ def upgrade(classes: Sequence[str], old: State) -> State:
     state = dict(old)
     if "_plain_estimates" in old:
         state["_plain_estimates"] = _estimates(old["_plain_estimates"])
-        state |= {"_levels": None, "_y_unit": None}
+        state |= {"_levels": None, "_y_unit": None, "_n_groups": None, "_incomplete": {}}
     if "_plain_law" in old:
         state["_plain_law"] = _latent_law(old["_plain_law"])
     if _REFINED.intersection(classes):
         # A fit was plain convMMD, and its bootstrap must refit the same estimator.
         fitted = "_plain_estimates" in old
         state |= {"refine": False, "refined_": False} if fitted else {"refine": True}
+        state["selection"] = None
     if "MMDRegressor" in classes and "_plain_estimates" in old:
         state |= {"_scale_trend": None, "_overdispersion": 0.0}
     if "MMDTestResult" in classes:

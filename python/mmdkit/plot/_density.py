@@ -21,7 +21,10 @@ def simulated_measurements(
     """Draws of the fit with noise, if there are error bars."""
     if err is None and err_cov is None:
         return None
-    rows, rng = fit._noisy_rows(X, err, err_cov), np.random.default_rng(0)
+    rows, rng = (
+        fit._rows(X, {"err": err, "err_cov": err_cov}, measured=True),
+        np.random.default_rng(0),
+    )
     simulate = simulation(fit._law, rows, fit.noise_pairing_)
     return simulate(rows.take(rng.integers(len(rows), size=_SIMULATED_ROWS)), rng).values
 

@@ -37,7 +37,10 @@ def judge(fit: Regression, X: Data, y: Data, *bars: Data) -> Judged:
     table = fit._read_new(X)
     names = fit._columns if fit._levels is None else fit.coef_names_
     if isinstance(fit, ErrorsInVariablesRegressor):
-        rows, law = fit._rows(X, y, *bars), fit._law.law
+        rows, law = (
+            fit._rows(X, y, dict(zip(("x_err", "y_err", "err_cov"), bars, strict=True))),
+            fit._law.law,
+        )
         law = law if law.has_background else law.with_background(search_rows(rows))
         values, sizes = undo_conditioning(rows, fit._drawn)
         errors = None if sizes is None else ErrorBars(sizes)
@@ -47,9 +50,9 @@ def judge(fit: Regression, X: Data, y: Data, *bars: Data) -> Judged:
             f"an {type(fit).__name__} takes no error bars; use ErrorsInVariablesRegressor"
         )
     if isinstance(fit, MMDClassifier):
-        rows = classifier._rows(fit.classes_[1], table, y, None)
+        rows = classifier._rows(fit.classes_[1], table, y)
     else:
-        rows = regressor._rows(table, y, None, fit._y_unit)
+        rows = regressor._rows(table, y, fit._y_unit)
     family, dispersions = family_of(fit, table.values)
     params = family.params(np.clip(fit._eta(table), *family.limits), dispersions)
     scores = np.clip(family.model._data_scores(params, rows.values[:, 0], nearest=True), -40, 40)

@@ -153,8 +153,7 @@ class LawLikelihood:
             lower[:, sds] = np.maximum(lower[:, sds], phi[sds] / 2)
             pairs = zip(phi + steps, lower, strict=True)
             hessian = np.array([shares @ (scores(b) - scores(a)) / (a - b).sum() for a, b in pairs])
-            own = scores(phi) * (shares * np.sqrt(sample.unit_weights / sample.weights))[:, None]
-            return (hessian + hessian.T) / 2, own.T @ own
+            return (hessian + hessian.T) / 2, sample.score_covariance(scores(phi))
 
         return LikelihoodLoss(
             sample=sample,
