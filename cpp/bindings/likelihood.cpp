@@ -1,5 +1,7 @@
 // The likelihood of a latent mixture, its ascent and the search for its components.
+#include <cmath>
 #include <optional>
+#include <tuple>
 
 #include "bindings/matrices.hpp"
 #include "likelihood/search.hpp"
@@ -18,10 +20,28 @@ VectorXd to_eigen(const Array& array) {
 
 Array from_eigen(const VectorXd& vector) { return Array(vector.size(), vector.data()); }
 
+// Each cell's numbers, each column's law, and the map to the columns; see simd/site_ops.hpp.
+using Sites = std::tuple<Array, Array, Array>;
+
+likelihood::SiteColumns site_columns(const Sites& sites, Index n, Index noisy, Index dim) {
+  const auto& [cells, laws, map] = sites;
+  require(cells.size() == n * noisy * simd::kCellNumbers &&
+              laws.size() == noisy * simd::kLawNumbers && map.size() == noisy * noisy,
+          "sites do not match the rows");
+  likelihood::SiteColumns columns{to_vector(laws), {}, 0};
+  for (Index i = 0; i < dim; ++i) {
+    for (Index j = 0; j <= i; ++j)
+      columns.to_columns.push_back(i < noisy ? map.data()[i * noisy + j] : 1.0 * (i == j));
+    columns.log_height += std::log(std::abs(columns.to_columns.back()));
+  }
+  return columns;
+}
+
 Likelihood make_likelihood(const Array& values, const Array& covariates, const Array& weights,
                            const Array& noise, const std::optional<Array>& roots,
                            const fit::NoiseNodes& nodes, const Array& map, const Array& floor,
-                           const IndexArray& cells, const Array& log_background) {
+                           const IndexArray& cells, const Array& log_background,
+                           const std::optional<Array>& scatter, const std::optional<Sites>& sites) {
   require(values.ndim() == 2 && values.size() > 0 && covariates.ndim() == 2 && noise.ndim() > 1,
           "values, covariates and noise must have a row axis");
   const Index n = values.shape(0);
@@ -37,19 +57,25 @@ Likelihood make_likelihood(const Array& values, const Array& covariates, const A
     require(width == noisy || width == noisy * noisy, "error bars do not match the columns");
     return Field{array.data(), width, array.shape(0) == 1};
   };
-  const likelihood::RowFields fields{n,
-                                     noisy,
-                                     weights.data(),
-                                     {values.data(), values.shape(1)},
-                                     {covariates.data(), covariates.shape(1)},
-                                     errors(noise),
-                                     roots ? errors(*roots) : Field{},
-                                     cells.data(),
-                                     log_background.data()};
+  const likelihood::RowFields fields{
+      n,
+      noisy,
+      weights.data(),
+      {values.data(), values.shape(1)},
+      {covariates.data(), covariates.shape(1)},
+      errors(noise),
+      roots ? errors(*roots) : Field{},
+      cells.data(),
+      log_background.data(),
+      scatter ? Field{scatter->data(), 1} : Field{},
+      sites ? Field{std::get<0>(*sites).data(), noisy * simd::kCellNumbers} : Field{}};
+  require(!scatter || scatter->size() == n, "expected one scatter a row");
+  auto columns =
+      sites ? site_columns(*sites, n, noisy, values.shape(1)) : likelihood::SiteColumns{};
   const models::RowMatrix to_values = to_matrix(map);
   const VectorXd least = to_eigen(floor);
   const py::gil_scoped_release release;
-  return {likelihood::Rows(fields, nodes, to_values), least};
+  return {likelihood::Rows(fields, nodes, to_values, std::move(columns)), least};
 }
 
 Estimate make_estimate(Index n_components, Index mixed, Index dim, Index n_covariates,
@@ -98,6 +124,19 @@ py::tuple curvature(const Likelihood& likelihood, const Estimate& at) {
   const Index p = at.theta.size();
   return py::make_tuple(Array({p, p}, found.information.data()),
                         Array({p, p}, found.scores.data()));
+}
+
+Array row_scores(const Likelihood& likelihood, const Estimate& at) {
+  check(likelihood, at);
+  Array scores({likelihood.rows().size(), Index{at.theta.size()}});
+  double* out = scores.mutable_data();
+  without_gil([&] { likelihood.row_scores(at, out); });
+  return scores;
+}
+
+void set_weights(Likelihood& likelihood, const Array& weights) {
+  require(weights.size() == likelihood.rows().size(), "expected one weight a row");
+  likelihood.set_weights(weights.data());
 }
 
 py::tuple posterior(const Likelihood& likelihood, const Estimate& at, bool with_memberships) {
@@ -177,7 +216,9 @@ void bind_likelihood(py::module_& module) {
   py::class_<Likelihood>(module, "MixtureLikelihood")
       .def(py::init(&make_likelihood), arg("values"), arg("covariates"), arg("weights"),
            arg("noise"), arg("roots"), arg("nodes"), arg("map"), arg("floor"), arg("cells"),
-           arg("log_background"))
+           arg("log_background"), arg("scatter") = py::none(), arg("sites") = py::none())
+      .def("row_scores", row_scores, arg("at"))
+      .def("set_weights", set_weights, arg("weights"))
       .def("evaluate", evaluate, arg("at"))
       .def("curvature", curvature, arg("at"))
       .def("posterior", posterior, arg("at"), arg("with_memberships"))

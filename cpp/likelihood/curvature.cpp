@@ -58,6 +58,41 @@ MatrixXd symmetric(const double* upper, Index count) {
   return View(upper, count, count).selfadjointView<Eigen::Upper>();
 }
 
+// A site's log density is not quadratic in the mean. Along its direction v, with third and fourth
+// derivatives f₃ and f₄, H gains f₃ (a bᵀ + b aᵀ) + f₄ b bᵀ. Here b moves the covariance by ½ v vᵀ,
+// and a moves the mean by v and the covariance by g vᵀ.
+void add_bends(const Places& at, const MatrixXd& bends, const MatrixXd& scores,
+               const MatrixXd& design, const Column& weights, double* out) {
+  thread_local MatrixXd a;
+  thread_local MatrixXd b;
+  for (Index first = 0; first < bends.cols(); first += simd::site_bends_size(at.dim)) {
+    const auto column = [&](Index i) -> Column {
+      return (weights.array() > 0).select(bends.col(first + i), 0);
+    };
+    const Column third = column(at.dim);
+    if (third.isZero(0)) continue;
+    a.setZero(kBumpRows, at.size());
+    b.setZero(kBumpRows, at.size());
+    for (Index i = 0; i < at.dim; ++i) {
+      const Column v = column(i);
+      a.col(1 + i) = v;
+      a.middleCols(at.moments() + i * at.q, at.q) = v.asDiagonal() * design.rightCols(at.q);
+      for (Index j = 0; j <= i; ++j) {
+        const double half = i == j ? 0.5 : 1;
+        const Column other = column(j);
+        b.col(1 + at.dim + lower(i, j)) = half * v.cwiseProduct(other);
+        a.col(1 + at.dim + lower(i, j)) =
+            half * (v.cwiseProduct(scores.col(1 + j)) + other.cwiseProduct(scores.col(1 + i)));
+      }
+    }
+    a = third.asDiagonal() * a + (column(at.dim + 1) / 2).asDiagonal() * b;
+    simd::active().fit->add_gram(a.data(), at.size(), b.data(), at.size(), weights.data(), out,
+                                 at.size());
+    simd::active().fit->add_gram(b.data(), at.size(), a.data(), at.size(), weights.data(), out,
+                                 at.size());
+  }
+}
+
 void add_block(const Rows& rows, const Terms& terms, const Places& at, Terms::Block& block,
                double* out) {
   const simd::FitOps& ops = *simd::active().fit;
@@ -75,8 +110,9 @@ void add_block(const Rows& rows, const Terms& terms, const Places& at, Terms::Bl
   design.rightCols(at.q) = View(rows.covariates(block.index), kBumpRows, at.q);
 
   std::vector<Index> active;
-  terms.visit_scores(block, [&](Index k, const double* shares, const MatrixXd& scores,
+  terms.visit_scores(block, [&](Index term, const double* shares, const MatrixXd& scores,
                                 const MatrixXd& precisions) {
+    const Index k = term % at.count;
     if (std::find(active.begin(), active.end(), k) == active.end()) {
       active.push_back(k);
       totals.middleCols(k * size, size).setZero();
@@ -100,6 +136,10 @@ void add_block(const Rows& rows, const Terms& terms, const Places& at, Terms::Bl
                  out + at.third(k), precisions.cols());
     ops.add_gram(products.data(), at.products(), design.data(), at.q + 1, weighted.data(),
                  out + at.second(k), at.products());
+    if (rows.n_site_columns() == 0) return;
+    thread_local MatrixXd bends;
+    terms.bends(term, block, bends);
+    add_bends(at, bends, scores, design, weighted, out + at.own(k));
   });
   for (const Index k : active) {
     const double* left = &totals(0, k * size);
@@ -302,6 +342,34 @@ Curvature curvature_of(const Rows& rows, const Estimate& at, const VectorXd& flo
 }
 
 }  // namespace
+
+void Likelihood::row_scores(const Estimate& at, double* scores) const {
+  const Terms terms(rows_, at, floor_, true);
+  const Index count = at.layout.n_components;
+  const Index q = rows_.n_covariates();
+  std::vector<Chain> chains;
+  chains.reserve(count);
+  for (Index k = 0; k < count; ++k) chains.emplace_back(at, k);
+  terms.walk(0, 4, [&](Terms::Block& block, double*) {
+    MatrixXd found = MatrixXd::Zero(kBumpRows, 1 + at.layout.size());
+    MatrixXd own(kBumpRows, terms.score_size() + rows_.dim() * q);
+    const View covariates(rows_.covariates(block.index), kBumpRows, q);
+    terms.visit_scores(
+        block, [&](Index term, const double* shares, const MatrixXd& moments, const MatrixXd&) {
+          own.leftCols(moments.cols()) = Eigen::Map<const Column>(shares).asDiagonal() * moments;
+          for (Index i = 0; i < rows_.dim(); ++i) {
+            own.middleCols(moments.cols() + i * q, q) = own.col(1 + i).asDiagonal() * covariates;
+          }
+          const Chain& chain = chains[term % count];
+          const MatrixXd carried = chain.carry(own);
+          for (Index j = 0; j < carried.rows(); ++j) found.col(chain.places[j]) += carried.row(j);
+        });
+    const VectorXd inlier = found.leftCols(count).rowwise().sum();
+    for (Index k = 1; k < count; ++k) found.col(k) -= terms.components().weights[k] * inlier;
+    Eigen::Map<RowMatrix>(scores + block.index * kBumpRows * at.layout.size(), block.size,
+                          at.layout.size()) = found.topRightCorner(block.size, at.layout.size());
+  });
+}
 
 Curvature Likelihood::curvature(const Estimate& at) const {
   constexpr Index kWorthSorting = 40;  // parameters

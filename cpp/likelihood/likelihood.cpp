@@ -22,11 +22,7 @@ Sums Likelihood::sums(const Estimate& at) const {
     const double* weights = rows_.weights(block.index);
     thread_local MatrixXd pulls;
     if (q > 0) pulls.setZero(kBumpRows, dim);
-    for (Index node = rows_.n_nodes() - 1; node >= 0; --node) {
-      ops.add_term_sums(terms.under(node, block), terms.terms(node), count,
-                        &block.shares(0, node * count), weights,
-                        partial + first_term + node * count * size, q > 0 ? pulls.data() : nullptr);
-    }
+    terms.add_sums(block, partial + first_term, q > 0 ? pulls.data() : nullptr);
     for (Index i = 0; q > 0 && i < dim; ++i) {
       ops.add_weighted(rows_.covariates(block.index), q, &pulls(0, i), block.count,
                        partial + 1 + i * q);
@@ -120,15 +116,24 @@ void Likelihood::moments(const Estimate& at, const RowMatrix& map, double* means
     Column total = Column::Constant(1e-300);
     Eigen::ArrayXXd mean = Eigen::ArrayXXd::Zero(kBumpRows, columns);
     Eigen::ArrayXXd spread = mean;
-    terms.visit_scores(block, [&](Index k, const double* shares, const MatrixXd& scores,
+    terms.visit_scores(block, [&](Index term, const double* shares, const MatrixXd& scores,
                                   const MatrixXd& precisions) {
+      const Index k = term % centres.rows();
       const Eigen::Map<const Column> share(shares);
       const Column before = total;
       total += share;
       for (Index j = 0; j < columns; ++j) {  // a running mean keeps far components' digits
-        const Column gap = (scores.middleCols(1, dim) * loadings[k].col(j)).array() +
-                           (centres(k, j) - mean.col(j));
-        const Column within = priors(k, j) - (precisions * squares[k].col(j)).array();
+        Column gap = (scores.middleCols(1, dim) * loadings[k].col(j)).array() +
+                     (centres(k, j) - mean.col(j));
+        Column within = priors(k, j) - (precisions * squares[k].col(j)).array();
+        if (const double* scatter = rows_.scatter(block.index)) {  // it adds to one entry of Σ
+          const Index last = rows_.noisy() - 1;
+          const Column added = map(j, last) * Eigen::Map<const Column>(scatter);
+          gap += added * scores.col(1 + last).array();
+          within += added * (map(j, last) - added * precisions.col(lower(last, last)).array());
+          for (Index i = 0; i < dim; ++i)
+            within -= 2 * loadings[k](i, j) * added * precisions.col(lower(i, last)).array();
+        }
         mean.col(j) += share / total * gap;
         spread.col(j) += share * (within + before / total * gap.square());
       }

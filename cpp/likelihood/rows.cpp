@@ -1,8 +1,10 @@
 #include "likelihood/rows.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <stdexcept>
+#include <utility>
 
 namespace mmdkit::likelihood {
 namespace {
@@ -20,10 +22,13 @@ std::vector<Index> kept_entries(Index width, Index noisy) {
 
 }  // namespace
 
-Rows::Rows(const RowFields& fields, const fit::NoiseNodes& nodes, const RowMatrix& map)
+Rows::Rows(const RowFields& fields, const fit::NoiseNodes& nodes, const RowMatrix& map,
+           SiteColumns columns)
     : dim_(fields.values.width),
       noisy_(fields.noisy),
       n_covariates_(fields.covariates.width),
+      scattered_(fields.scatter.width > 0),
+      columns_(std::move(columns)),
       total_weight_(std::accumulate(fields.weights, fields.weights + fields.n, 0.0)),
       cells_(fields.cells, fields.cells + fields.n) {
   const auto [lowest, highest] = std::minmax_element(cells_.begin(), cells_.end());
@@ -41,7 +46,9 @@ Rows::Rows(const RowFields& fields, const fit::NoiseNodes& nodes, const RowMatri
     for (const Index entry : entries) shared_noise_.push_back(fields.noise.data[entry]);
     shared_noise_.insert(shared_noise_.end(), roots.data, roots.data + roots.width);
   }
-  width_ = noise_begin() + (fields.noise.shared ? 0 : std::ssize(entries) + roots.width);
+  site_begin_ = noise_begin() + (fields.noise.shared ? 0 : std::ssize(entries) + roots.width) +
+                fields.scatter.width;
+  width_ = site_begin_ + fields.sites.width;
   data_.resize(n_blocks() * width_ * kBumpRows);
   for (Index row = 0; row < fields.n; ++row) {
     double* to = &at(row, 0);
@@ -56,10 +63,18 @@ Rows::Rows(const RowFields& fields, const fit::NoiseNodes& nodes, const RowMatri
     put(fields.log_background[row]);
     put_all(fields.values);
     put_all(fields.covariates);
-    if (fields.noise.shared) continue;
-    for (const Index entry : entries) put(fields.noise.data[row * fields.noise.width + entry]);
-    put_all(roots);
+    if (!fields.noise.shared) {
+      for (const Index entry : entries) put(fields.noise.data[row * fields.noise.width + entry]);
+      put_all(roots);
+    }
+    put_all(fields.scatter);
+    put_all(fields.sites);
   }
+}
+
+void Rows::set_weights(const double* weights) {
+  for (Index row = 0; row < size(); ++row) at(row, 0) = weights[row];
+  total_weight_ = std::accumulate(weights, weights + size(), 0.0);
 }
 
 // A node has covariance W (N ∘ scale) Wᵀ and mean W R bias. Both are linear in what a row stores,
@@ -72,7 +87,9 @@ void Rows::link_nodes(const RowFields& fields, const fit::NoiseNodes& nodes, con
   };
   std::vector<Node> linked;
   for (Index q = 0; q < std::ssize(nodes.weights); ++q) {
-    Node& node = linked.emplace_back(Node{nodes.weights[q], {}, {}});
+    Node& node = linked.emplace_back(Node{nodes.weights[q], {}, {}, {}});
+    for (Index j = 0; j < d; ++j)
+      node.bar_scales.push_back(std::sqrt(nodes.scales(q, lower(j, j))));
     for (Index from = 0; from < std::ssize(entries); ++from) {
       const auto [k, l] = position(fields.noise.width, entries[from]);
       for (Index i = k; i < d; ++i) {
@@ -101,7 +118,10 @@ Rows Rows::take(const std::vector<Index>& rows, const double* log_background) co
   taken.noisy_ = noisy_;
   taken.n_covariates_ = n_covariates_;
   taken.n_cells_ = log_background == nullptr ? n_cells_ : 1;
+  taken.site_begin_ = site_begin_;
   taken.width_ = width_;
+  taken.scattered_ = scattered_;
+  taken.columns_ = columns_;
   taken.shared_noise_ = shared_noise_;
   taken.nodes_ = nodes_;
   taken.cells_.resize(rows.size());
@@ -135,8 +155,9 @@ void Rows::add_shared_noise(Index node, Eigen::VectorXd& mean, Eigen::MatrixXd& 
 }
 
 void Rows::apply_noise(Index node, Index b, double* values, double* noise) const {
-  if (noisy() == 0) return;
   const auto add = simd::active().fit->add_scaled;
+  if (scattered_) add(1, scatter(b), kBumpRows, noise + (triangle(noisy_) - 1) * kBumpRows);
+  if (!shared_noise_.empty()) return;
   for (const Link& link : (*nodes_)[node].covariance) {
     add(link.factor, column(b, noise_begin() + link.from), kBumpRows, noise + link.to * kBumpRows);
   }

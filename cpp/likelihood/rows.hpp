@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "fit/bump_sums.hpp"
+#include "simd/site_ops.hpp"
 
 namespace mmdkit::likelihood {
 
@@ -30,12 +31,22 @@ struct RowFields {
   // The background is a set of cells. Each row lies in one, where it has this log density.
   const Index* cells;
   const double* log_background;
+  Field scatter;  // (1): a further variance of the true value's last noisy column, after the map
+  Field sites;    // (noisy × kCellNumbers), unless all cells are Gaussian measurements
+};
+
+// What the sites of all rows share; see simd/site_ops.hpp.
+struct SiteColumns {
+  std::vector<double> laws;
+  std::vector<double> to_columns;  // for all columns
+  double log_height = 0;           // that map's log determinant
 };
 
 class Rows {
  public:
   // `map`, (noisy, noisy), takes errors to the coordinates of the values.
-  Rows(const RowFields& fields, const fit::NoiseNodes& nodes, const RowMatrix& map);
+  Rows(const RowFields& fields, const fit::NoiseNodes& nodes, const RowMatrix& map,
+       SiteColumns columns);
 
   // These rows, in this order. With `log_background`, all are in one cell with those densities.
   [[nodiscard]] Rows take(const std::vector<Index>& rows, const double* log_background) const;
@@ -47,7 +58,7 @@ class Rows {
   [[nodiscard]] Index n_cells() const { return n_cells_; }
   [[nodiscard]] double total_weight() const { return total_weight_; }
   // The columns in which rows differ in their noise. None do if they share it.
-  [[nodiscard]] Index noisy() const { return width_ > noise_begin() ? noisy_ : 0; }
+  [[nodiscard]] Index noisy() const { return site_begin_ > noise_begin() ? noisy_ : 0; }
 
   // Columns of a block, each of stride kBumpRows. Padding has no weight.
   [[nodiscard]] const double* weights(Index b) const { return column(b, 0); }
@@ -55,6 +66,23 @@ class Rows {
   [[nodiscard]] const double* values(Index b) const { return column(b, 2); }
   [[nodiscard]] const double* covariates(Index b) const { return column(b, 2 + dim_); }
   [[nodiscard]] const Index* cells(Index b) const { return &cells_[b * kBumpRows]; }
+  // Null if the rows have none.
+  [[nodiscard]] const double* scatter(Index b) const {
+    return scattered_ ? column(b, site_begin_ - 1) : nullptr;
+  }
+
+  [[nodiscard]] Index n_site_columns() const { return width_ > site_begin_ ? noisy_ : 0; }
+  [[nodiscard]] double site_log_height() const { return columns_.log_height; }
+  [[nodiscard]] simd::SiteBlock sites(Index node, Index b, const simd::TermBlock& gaussian) const {
+    return {gaussian,
+            noisy_,
+            column(b, site_begin_),
+            columns_.laws.data(),
+            (*nodes_)[node].bar_scales.data(),
+            columns_.to_columns.data()};
+  }
+
+  void set_weights(const double* weights);
 
   [[nodiscard]] Index n_nodes() const { return std::ssize(*nodes_); }
   [[nodiscard]] double node_weight(Index node) const { return (*nodes_)[node].weight; }
@@ -74,6 +102,7 @@ class Rows {
     double weight;
     std::vector<Link> covariance;
     std::vector<Link> mean;
+    std::vector<double> bar_scales;
   };
 
   Rows() = default;
@@ -90,7 +119,10 @@ class Rows {
   Index noisy_ = 0;
   Index n_covariates_ = 0;
   Index n_cells_ = 1;
+  Index site_begin_ = 0;
   Index width_ = 0;
+  bool scattered_ = false;
+  SiteColumns columns_;
   double total_weight_ = 0;
   std::vector<double> data_;
   std::vector<Index> cells_;

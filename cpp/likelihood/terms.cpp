@@ -1,6 +1,7 @@
 #include "likelihood/terms.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numbers>
 
@@ -16,7 +17,8 @@ Terms::Terms(const Rows& rows, const Estimate& at, const VectorXd& floor, bool p
       at_(at),
       components_(at.layout.components(at.theta.data())),
       n_components_(at.layout.n_components),
-      noisy_(per_row ? rows.dim() : rows.noisy()),
+      has_sites_(rows.n_site_columns() > 0),
+      noisy_(per_row || has_sites_ ? rows.dim() : rows.noisy()),
       numbers_(rows.n_nodes() * n_components_, rows.dim() + triangle(rows.dim())) {
   terms_.reserve(numbers_.rows());
   VectorXd mean;
@@ -40,7 +42,8 @@ void Terms::add_term(double weight, const VectorXd& mean, MatrixXd& covariance,
   double* given = std::copy_n(mean.data(), dim, numbers);
   double* root = given + triangle(d);
   double* gain = root + triangle(dim - d);
-  double log_height = std::log(weight) - 0.5 * dim * std::log(2 * std::numbers::pi);
+  double log_height = std::log(weight) + (has_sites_ ? rows_.site_log_height()
+                                                     : -0.5 * dim * std::log(2 * std::numbers::pi));
   for (Index j = d; j < dim; ++j) {
     const double inverse = 1 / std::sqrt(std::max(covariance(j, j), 0.0) + floor[j]);
     log_height += std::log(inverse);
@@ -88,6 +91,37 @@ simd::TermBlock Terms::under(Index node, Block& block) const {
   return {noisy_, rows_.dim() - noisy_, block.count, block.values.data(), block.noise.data()};
 }
 
+void Terms::evaluate_sites(Index term, Block& block, double* exponent, double* norm,
+                           double* bends) const {
+  const Index node = term / n_components_;
+  simd::active().sites->evaluate(rows_.sites(node, block.index, under(node, block)), terms_[term],
+                                 exponent, norm, slopes(term, block), bends);
+}
+
+void Terms::bends(Index term, Block& block, MatrixXd& out) const {
+  std::array<double, kBumpRows> unused{};
+  out.setZero(kBumpRows, rows_.n_site_columns() * simd::site_bends_size(rows_.dim()));
+  evaluate_sites(term, block, unused.data(), unused.data(), out.data());
+}
+
+void Terms::add_sums(Block& block, double* sums, double* pulls) const {
+  const Index size = simd::term_sums_size(rows_.dim(), noisy_);
+  const double* weights = rows_.weights(block.index);
+  for (Index node = rows_.n_nodes() - 1; node >= 0; --node) {
+    const Index first = node * n_components_;
+    if (!has_sites_) {
+      simd::active().fit->add_term_sums(under(node, block), &terms_[first], n_components_,
+                                        &block.shares(0, first), weights, sums + first * size,
+                                        pulls);
+      continue;
+    }
+    for (Index term = first; term < first + n_components_; ++term) {
+      simd::active().sites->add_sums(rows_.dim(), block.count, slopes(term, block),
+                                     &block.shares(0, term), weights, sums + term * size, pulls);
+    }
+  }
+}
+
 void Terms::weigh(Block& block) const {
   const simd::FitOps& ops = *simd::active().fit;
   const Index b = block.index;
@@ -103,8 +137,14 @@ void Terms::weigh(Block& block) const {
   }
   for (Index node = 0; node < rows_.n_nodes(); ++node) {
     const Index first = node * n_components_;
-    ops.term_exponents(under(node, block), terms(node), n_components_, &block.shares(0, first),
-                       &block.norms(0, first));
+    if (!has_sites_) {
+      ops.term_exponents(under(node, block), &terms_[first], n_components_, &block.shares(0, first),
+                         &block.norms(0, first));
+      continue;
+    }
+    for (Index term = first; term < first + n_components_; ++term) {
+      evaluate_sites(term, block, &block.shares(0, term), &block.norms(0, term), nullptr);
+    }
   }
   const Index last = at_.log_odds.size() - 1;
   const Index* cells = rows_.cells(b);
@@ -122,7 +162,7 @@ std::vector<double> Terms::walk(Index width, double effort,
                                 const std::function<void(Block&, double*)>& visit) const {
   const Index dim = rows_.dim();
   const Index n_terms = std::ssize(terms_);
-  const double block_cost = (1 + effort) * kBumpRows *
+  const double block_cost = (1 + effort + 2.0 * has_sites_) * kBumpRows *
                             (2 + dim * rows_.n_covariates() / 4.0 +
                              n_terms * (1 + 0.1 * dim * dim + 0.03 * noisy_ * noisy_ * noisy_));
   // A run is long enough to hide the cost of its set-up and of its partial sums.
@@ -138,6 +178,7 @@ std::vector<double> Terms::walk(Index width, double effort,
     block.log_density.resize(kBumpRows);
     block.shifted.resize(kBumpRows, dim);
     block.noise.resize(kBumpRows, triangle(noisy_));
+    if (has_sites_) block.slopes.resize(kBumpRows, n_terms * simd::site_slopes_size(dim));
     for (block.index = index * run; block.index < std::min((index + 1) * run, n_blocks);
          ++block.index) {
       weigh(block);
@@ -157,9 +198,14 @@ void Terms::visit_scores(Block& block, const ScoreVisit& visit) const {
   for (Index term = 0; term < block.shares.cols(); ++term) {
     if (block.shares.col(term).sum() == 0) continue;
     const double* shares = &block.shares(0, term);
-    simd::active().fit->term_scores(under(term / n_components_, block), terms_[term], shares,
-                                    scores.data(), precisions.data());
-    visit(term % n_components_, shares, scores, precisions);
+    if (has_sites_) {
+      simd::active().sites->scores(rows_.dim(), block.count, slopes(term, block), shares,
+                                   scores.data(), precisions.data());
+    } else {
+      simd::active().fit->term_scores(under(term / n_components_, block), terms_[term], shares,
+                                      scores.data(), precisions.data());
+    }
+    visit(term, shares, scores, precisions);
   }
 }
 

@@ -4,6 +4,7 @@
 #include "simd/fit_ops.hpp"
 #include "simd/gram_ops.hpp"
 #include "simd/model_ops.hpp"
+#include "simd/site_ops.hpp"
 #include "simd/stream_ops.hpp"
 #include "simd/variate_ops.hpp"
 
@@ -14,8 +15,13 @@
 
 PyMODINIT_FUNC MMDKIT_INIT(MMDKIT_ISA)() {
   using namespace mmdkit::simd;
-  static Table table{
-      MMDKIT_NAME(MMDKIT_ISA), &kVariateOps, &kGramOps, &kStreamOps, &kFitOps, &kModelOps};
+  static Table table{MMDKIT_NAME(MMDKIT_ISA),
+                     &kVariateOps,
+                     &kGramOps,
+                     &kStreamOps,
+                     &kFitOps,
+                     &kModelOps,
+                     &kSiteOps};
   static PyModuleDef definition{PyModuleDef_HEAD_INIT,
                                 "_simd_" MMDKIT_NAME(MMDKIT_ISA),
                                 nullptr,

@@ -20,6 +20,7 @@ struct GramOps;
 struct StreamOps;
 struct FitOps;
 struct ModelOps;
+struct SiteOps;
 
 struct Table {
   const char* name;
@@ -28,6 +29,7 @@ struct Table {
   const StreamOps* stream;
   const FitOps* fit;
   const ModelOps* models;
+  const SiteOps* sites;
 };
 
 inline constexpr const char* kCapsuleName = "mmdkit.simd_table";

@@ -201,6 +201,8 @@ def test_bad_values_are_refused_with_their_argument_and_row(name):
         for kind, (spoil, cause) in FAULTS.items():
             if role == "label" and cause == "text":  # classes may have names
                 continue
+            if kind == "Arrow dictionary null" and argument == "X" and "x_err" in data:
+                continue  # those are categories, which have no error bars
             if argument in entry.gaps and cause in ("NaN", "missing", "masked"):
                 expected = entry(**data | {argument: with_value(data[argument], np.nan)})
                 found = entry(**data | {argument: spoil(data[argument])})

@@ -10,7 +10,7 @@ from .._typing import Bools, Data, Floats, Ints
 from .error_bars import ErrorBars, arranged_covariances, arranged_sds, checked_covariances
 from .table import Table, read_scalar_or_table, reject_rows
 
-MEASURED, GAP, UPPER, LOWER = range(4)  # as in cpp/simd/fit_ops.hpp
+MEASURED, GAP, UPPER, LOWER = range(4)  # as in cpp/simd/site_ops.hpp
 
 
 @dataclass(frozen=True)
