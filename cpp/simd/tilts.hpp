@@ -191,20 +191,20 @@ class Site {
       take(mask, split_normal(mean, variance, bar_scale_ * number(1), bar_scale_ * number(2)));
     }
     if (const Vec mask = is(Cell::kSmooth); sum(mask) > 0) {
-      const SmoothLaw law{static_cast<SmoothLaw::Kind>(law_[0]), law_ + 1};
-      take(mask, smooth_site(law, mean, variance, number(1), number(2), number(3)));
+      take(mask, smooth_site(law(), mean, variance, number(1), number(2), number(3)));
     }
     return found;
   }
 
   // The square of the distance in μ over which the curvature changes.
   [[nodiscard]] Vec reach(Vec variance) const {
-    const Vec own = law_[0] >= SmoothLaw::kLogBar ? number(1) * number(1) : splat(0.25);
+    const Vec own = law().kind >= SmoothLaw::kLogBar ? number(1) * number(1) : splat(0.25);
     return variance + is(Cell::kSplit) * bar_scale_ * bar_scale_ * number(1) * number(2) +
            is(Cell::kSmooth) * own;
   }
 
  private:
+  [[nodiscard]] SmoothLaw law() const { return {static_cast<SmoothLaw::Kind>(law_[0]), law_ + 1}; }
   [[nodiscard]] MMDKIT_INLINE Vec number(Index k) const { return load(cell_ + k * kBumpRows); }
 
   const double* cell_ = nullptr;

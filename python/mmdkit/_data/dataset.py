@@ -42,12 +42,14 @@ def count_incomplete(rows: Rows) -> Counter[str]:
 
 
 def _block_mean(build: Builder, rows: Rows, theta: Floats) -> tuple[Floats, float]:
+    if not len(rows):
+        return np.zeros(1), 0.0
     mean, weight = build(rows)
     return mean(theta), weight
 
 
 def _average(parts: Sequence[tuple[Floats, float]]) -> Floats:
-    means, weights = zip(*parts, strict=True)
+    means, weights = zip(*(part for part in parts if part[1]), strict=True)
     return np.asarray(np.average(means, axis=0, weights=weights))
 
 
@@ -77,6 +79,18 @@ class Dataset:
         tidy = rows if self.tidy is self.rows else change(self.tidy)
         sample = tidy if self.sample is self.tidy else change(self.sample)
         return replace(self, sample=sample, rows=rows, tidy=tidy)
+
+    def remade(self, change: Callable[[Rows], Rows]) -> "Dataset":
+        """For a fit to other rows, made from these. `per_row` still sees the user's."""
+        found = replace(self, rows=self.tidy).map(change)
+        return replace(found, rows=self.rows)
+
+    def without(self, unwanted: Callable[[Rows], Bools]) -> "Dataset":
+        def rest(rows: Rows) -> Rows:
+            dropped = unwanted(rows)
+            return rows.take(np.flatnonzero(~dropped)) if dropped.any() else rows
+
+        return self.remade(rest)
 
     def mean(self, build: Builder) -> RowMean | None:
         """The function for all rows, or None if the sample is all rows."""

@@ -14,6 +14,7 @@ from .._input import Table
 from .._input.containers import unpack
 from .._typing import Data, Ints
 from .dataset import Dataset, count_incomplete, noisy_columns
+from .read import without_enormous_bars
 from .rows import Rows, sample_positions, sample_size
 
 # Checks a fit's arguments, or one block of them, and gives X and the rows.
@@ -23,7 +24,7 @@ Reader = Callable[..., tuple[Table, Rows]]
 def _read_block(read: Reader, first_row: int, arguments: dict[str, Data]) -> Rows:
     """An error names the row of the whole array."""
     try:
-        return read(**arguments)[1]
+        return without_enormous_bars(read(**arguments)[1])
     except ValueError as error:
         message = re.sub(r"(?<=at row )\d+", lambda row: str(first_row + int(row[0])), str(error))
         raise ValueError(message) from None
@@ -71,7 +72,9 @@ def _load_dask(read: Reader, arguments: dict[str, Data]) -> tuple[Table, Dataset
     )
     sampled |= {name: part.take(positions) for name, part in held.items()}
     table, sample = read(**shared, **sampled)
-    sample = replace(sample, weights=np.full(len(sample), n / len(sample)), sampled=True)
+    sample = replace(
+        without_enormous_bars(sample), weights=np.full(len(sample), n / len(sample)), sampled=True
+    )
     return table, Dataset(
         sample, np.any(noisy, axis=0), n, blocks=blocks, incomplete=dict(sum(cells, Counter()))
     )
@@ -82,6 +85,7 @@ def load(read: Reader, **arguments: Data) -> tuple[Table, Dataset]:
     if is_dask_array(arguments["X"]):
         return _load_dask(read, arguments)
     table, rows = read(**arguments)
+    rows = without_enormous_bars(rows)
     tidy = rows.tidy()
     return table, Dataset(
         tidy.sample(),

@@ -6,11 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from .._input import Measured, Table, check_same_rows, read_labels, read_vector, reject_rows
-from .._input.marks import GAP, MEASURED, UPPER
+from .._input import (
+    ErrorBars,
+    Marks,
+    Measured,
+    Table,
+    check_same_rows,
+    read_labels,
+    read_vector,
+    reject_rows,
+)
+from .._input.marks import GAP, MEASURED, UPPER, with_typical
 from .._typing import Data, Floats, Ints
 from ..noise._measurement import Noise, read_noise
 from .rows import Rows
+
+ENORMOUS = 1e4  # such a bar leaves its cell a part in 1e8 of a precise one's weight
 
 
 def _non_negative(name: str, weights: Data, X: Table) -> Floats:
@@ -93,3 +104,40 @@ def column_names(table: Table, prefix: str = "") -> list[tuple[str, str, str]]:
     """For `check_measured`."""
     places = [f" in column {column!r}" for column in table.columns or range(table.d)]
     return [(table.name, prefix, place * (not table.flat)) for place in places]
+
+
+def without_enormous_bars(rows: Rows, scales: Floats | None = None) -> Rows:
+    """With a gap wherever an error bar dwarfs its column's scale, by default the rows' own."""
+    scales = _column_scales(rows) if scales is None else scales
+    if rows.noise is None or not (gaps := rows.noise.bars.sds > ENORMOUS * scales).any():
+        return rows
+    gaps = np.broadcast_to(gaps, rows.values.shape)
+    kinds = np.where(gaps, np.int8(GAP), rows.marks.kinds if rows.marks else np.int8(MEASURED))
+    bars = rows.noise.bars
+    sds = np.broadcast_to(bars.sds, gaps.shape)
+    typical, values = with_typical(sds, gaps), with_typical(rows.values, gaps)
+    if bars.correlated:
+        typical = np.where(
+            gaps[:, :, None] | gaps[:, None],
+            typical[:, None] ** 2 * np.eye(len(scales)),
+            bars.values,
+        )
+    noise = replace(rows.noise, bars=ErrorBars(typical))
+    return replace(
+        rows, values=values, noise=noise, marks=Marks(kinds, rows.marks and rows.marks.skews)
+    )
+
+
+def _column_scales(rows: Rows) -> Floats:
+    """(d,): the spread of the more precise values, or their error bars if those are more."""
+    if rows.noise is None or not rows.varied_noise:
+        return np.full(rows.values.shape[1], np.inf)
+    rows = rows.take(slice(0, None, 1 + len(rows) // 2000))
+    assert rows.noise is not None
+    scales = np.sort(rows.noise.bars.sds, axis=0)[len(rows) // 20]
+    for j, (values, sds) in enumerate(zip(rows.values.T, rows.noise.bars.sds.T, strict=True)):
+        precise = np.sort(values[sds <= 3 * scales[j]])
+        scales[j] = (
+            max(scales[j], precise[-1 - len(precise) // 20] - precise[len(precise) // 20]) or np.inf
+        )
+    return np.asarray(scales)

@@ -2,7 +2,8 @@
 
 import numbers
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -67,6 +68,15 @@ class Control:
     def aside(self) -> "Control":
         """For a short solve that only improves a start, and is not recorded."""
         return Control("exact", self.inlier_fraction, 100, rough=True)
+
+    @contextmanager
+    def on_inliers(self) -> Iterator[None]:
+        """For rows whose outliers are already gone."""
+        given, self.inlier_fraction = self.inlier_fraction, 1.0
+        try:
+            yield
+        finally:
+            self.inlier_fraction = given
 
     def use_exact(self, data: Dataset, why_not: str | None) -> bool:
         """Whether to minimise a closed form. `why_not` says why there is none, if there is none."""

@@ -16,11 +16,21 @@ from .sandwich import Curvature, Sandwich, sandwich
 
 NEWTON_TOLERANCE = 0.02  # in standard errors: the step that a solver may leave untaken
 
+# A solver cannot leave an sd of zero, where the gradient vanishes, so none starts below this.
+SMALLEST_START = 0.1
+_FEW_PARAMETERS = 3  # whose curvature L-BFGS learns as fast as it could be worked out
+
 
 class Value(NamedTuple):
     loss: float
     gradient: Floats
     inlier_fraction: float
+
+
+def inverse_root(information: Floats, units: Floats) -> Floats:
+    """A root of the inverse of one row's information in `units`, which may be indefinite or flat."""
+    values, vectors = np.linalg.eigh(information * np.outer(units, units))
+    return np.asarray(vectors / np.sqrt(np.abs(values) + 0.01))
 
 
 def descend(
@@ -144,11 +154,11 @@ class LikelihoodLoss(Loss):
     def approach(self, control: Control) -> Floats:
         if self.climb is not None:
             return self.climb(control)
-        size = self.sample.size
+        size, (start, stretch) = self.sample.size, self.off_zero(self.start, SMALLEST_START)
         root = np.diag(self.units / np.sqrt(size))
-        return descend(
-            lambda at: self._value(self.on_sample(at)), self.start, root, 1 / size, control
-        )
+        if len(start) > _FEW_PARAMETERS:
+            root = root @ inverse_root(self.information(start)[0], stretch * self.units)
+        return descend(lambda at: self._value(self.on_sample(at)), start, root, 1 / size, control)
 
     def curvature(self, theta: Floats) -> Curvature:
         theta, stretch = self.off_zero(theta, 1e-3)

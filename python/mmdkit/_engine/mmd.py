@@ -16,7 +16,7 @@ from .._data.dataset import Dataset, RowMean
 from .._data.rows import Rows
 from .._typing import Floats
 from .control import Control
-from .losses import Loss, Value, descend
+from .losses import Loss, Value, descend, inverse_root
 from .sandwich import Curvature
 
 # Draws behind one evaluation and one row's gradient. They serve the Hessian and the sandwich,
@@ -130,9 +130,8 @@ class MMDLoss(Loss):
     def approach(self, control: Control) -> Floats:
         units, size = self.units, self.sample.size
         root = np.diag(units) / np.sqrt(size)
-        if self.information is not None:  # which is indefinite away from a summit
-            values, vectors = np.linalg.eigh(self.information * np.outer(units, units))
-            root = root @ vectors / np.sqrt(np.abs(values) + 0.01)
+        if self.information is not None:
+            root = root @ inverse_root(self.information, units)
         # A kernel as wide as the model gives L a curvature of about S / 4 per unit of information.
         scale = max(self.on_sample.evaluate(self.start)[0, 0], 1e-290) / (4 * size)
         return descend(self.evaluate_sample, self.start, root, scale, control)

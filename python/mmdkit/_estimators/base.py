@@ -348,9 +348,10 @@ def _complaints(fitted: Fitted, control: Control) -> list[tuple[str, type[Warnin
         cure = "raise max_iter" if control.remaining <= 0 else "try a smaller model"
         message = f"The {solution.solver} solver had not converged after {len(control.losses)}"
         found.append((f"{message} iterations; {cure}.", ConvergenceWarning))
-    if control.inlier_fraction is None and solution.inlier_fraction < _LOW_INLIER_FRACTION:
+    share = fitted.attributes.get("inlier_fraction_", solution.inlier_fraction)
+    if control.inlier_fraction is None and share < _LOW_INLIER_FRACTION:
         message = (
-            f"The fit describes only {solution.inlier_fraction:.0%} of the rows. Either the rest "
+            f"The fit describes only {share:.0%} of the rows. Either the rest "
             "are outliers, or the model is too small for the data."
         )
         found.append((message, InlierFractionWarning))

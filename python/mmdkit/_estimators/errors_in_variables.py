@@ -1,17 +1,18 @@
 """Linear regression with errors in the variables."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
+from sklearn.utils.validation import check_is_fitted
 
 from .._data.load import load
 from .._data.rows import Rows, check_enough_rows
 from .._engine.control import Control
-from .._engine.driver import FitResult
 from .._input import (
     Table,
     check_count,
@@ -20,20 +21,22 @@ from .._input import (
     make_rng,
     read_table,
 )
-from .._models.mixture.fitted import FittedMixture
-from .._models.mixture.model import MixtureModel
+from .._measurement.selection import Selection
+from .._models.mixture.far_rows import FarRows
 from .._models.mixture.parameters import Parametrisation
 from .._models.mixture.prediction import prediction_interval
 from .._models.mixture.quantities import line_quantities, pivot
-from .._models.mixture.search import check_size
+from .._models.mixture.search import check_size, search_rows
+from .._models.mixture.stages import Request
 from .._models.mixture.starts import regression_starts
-from .._resistant.design import Design, whiten
+from .._resistant.design import whiten
 from .._storage import public
 from .._typing import Bools, Data, Floats, Seed
 from .base import Fitted, has_error_bars
 from .columns import position
 from .goodness import GoodnessOfFitResult
 from .latent import LatentEstimator
+from .line import check_room_to_miss, constant_in, flag_slopes, read_scatter, reduced_chi2
 from .regression_rows import (
     ROUTED,
     check_regression,
@@ -46,15 +49,9 @@ from .regression_rows import (
 from .relation import InverseRelation, orthogonal_scatter
 
 
-def _flag(
-    noisy: Bools, exact: Design, result: FitResult[MixtureModel], fitted: FittedMixture
-) -> None:
-    swamped, collinear = np.zeros((2, len(noisy)), dtype=bool)
-    swamped[noisy], collinear[~noisy] = fitted.swamped(result.model.subset), exact.collinear
-    result.estimates.flag_slopes(
-        swamped, "the noise in x swamps its spread, or noisy columns of X are collinear"
-    )
-    result.estimates.flag_slopes(collinear, "columns of X are constant or collinear")
+def _selection_arguments(drawn: Bools, rows: Rows) -> tuple[Floats, ...]:
+    values = undo_conditioning(replace(rows, noise=None), drawn)[0]
+    return values[:, :-1], values[:, -1]
 
 
 @public("mmdkit")
@@ -68,6 +65,11 @@ class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: igno
     ----------
     n_components : int or "auto"
         Of the mixture for the true covariates.
+    scatter : {"auto", "constant", "varying"} or float
+        With "varying", the log of the scatter is linear in the covariates, and "auto" lets the data
+        choose. A number holds it fixed; 0 gives York's and Deming's regressions.
+    fit_intercept : bool
+        False takes the line through the origin.
     noise : str, law, frozen scipy.stats distribution, callable, or a list
         As for `DeconvolutionMixture`. A list has one law for each column of X, then one for y.
     noise_pairing, solver, refine, contamination, max_iter, callback, verbose, random_state
@@ -84,11 +86,12 @@ class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: igno
     coef_ : (p,) array
     intercept_ : float
     scatter_ : float
-        The sd of the true y about the line.
+        The sd of the true y about the line, or its root mean square over the rows.
     coef_stderr_, intercept_stderr_, scatter_stderr_
         Infinite for a parameter that the data do not determine.
     n_components_, inlier_fraction_, outlier_score_, outliers_, noise_pairing_, refined_
-        As for `DeconvolutionMixture`. The outlier score judges y given x.
+        As for `DeconvolutionMixture`. The outlier score judges y given x, and is 1 for a group of
+        rows that a gap in X cuts off.
     kernel_ : Kernel
         The default one acts on the noisy covariates and y.
     solver_, converged_, n_iter_, loss_curve_
@@ -103,6 +106,43 @@ class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: igno
 
     __metadata_request__fit: ClassVar = ROUTED
     __metadata_request__score: ClassVar = ROUTED
+
+    _reduced_chi2: float
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        *,
+        scatter: str | float = "auto",
+        fit_intercept: bool = True,
+        noise: Any = "gaussian",
+        noise_pairing: str = "auto",
+        selection: Callable[..., Any] | None = None,
+        kernel: Any = None,
+        solver: str = "auto",
+        refine: bool = True,
+        contamination: float | str = "auto",
+        max_iter: int = 1000,
+        callback: Callable[[Any], object] | None = None,
+        verbose: bool | None = None,
+        random_state: Seed = None,
+    ) -> None:
+        super().__init__(
+            n_components,
+            noise=noise,
+            noise_pairing=noise_pairing,
+            selection=selection,
+            kernel=kernel,
+            solver=solver,
+            refine=refine,
+            contamination=contamination,
+            max_iter=max_iter,
+            callback=callback,
+            verbose=verbose,
+            random_state=random_state,
+        )
+        self.scatter = scatter
+        self.fit_intercept = fit_intercept
 
     def fit(
         self,
@@ -159,18 +199,90 @@ class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: igno
         drawn, m = np.append(noisy, True), int(noisy.sum())
         check_size(Parametrisation(self._asked_components() or 1, m, m + 1, table.d - m))
 
+        if not isinstance(self.fit_intercept, bool | np.bool_):
+            raise TypeError(f"fit_intercept must be True or False, not {self.fit_intercept!r}")
+
         def solve(control: Control) -> Fitted:
             kernel = self._user_kernel(whole, table.columns, np.flatnonzero(drawn))
             data = whole.map(partial(condition_on_exact, drawn=drawn))
-            exact = whiten(data.sample.covariates, data.sample.weights)
-            starts = partial(regression_starts, exact=exact)
-            present, flag = partial(line_quantities, noisy), partial(_flag, noisy, exact)
-            given = has_error_bars(cells)
-            return self._solve(
-                data, starts, kernel, present, flag, control, _had_error_bars=given, _drawn=drawn
+            subset, exact = (
+                search_rows(data.sample),
+                whiten(data.sample.covariates, data.sample.weights),
             )
+            constant = None if self.fit_intercept else constant_in(subset.covariates, exact, noisy)
+            request = Request(
+                self._asked_components(),
+                Selection.read(self.selection, partial(_selection_arguments, drawn), data),
+                read_scatter(self.scatter, control, self.selection),
+                not self.fit_intercept and constant is None,
+            )
+            check_room_to_miss(data, request)
+            far = None if control.inlier_fraction == 1 else FarRows.among(subset, m)
+            if far is not None and (aside := far(data.sample)).any():
+                exact = whiten(data.sample.covariates[~aside], data.sample.weights[~aside])
+            else:
+                far = far if len(data.sample) < data.n_rows else None
+            spare = exact.basis.shape[0] - exact.basis.shape[1] - (constant is not None)
+            fitted = self._solve(
+                data,
+                partial(regression_starts, exact=exact),
+                kernel,
+                partial(line_quantities, noisy, constant=constant),
+                partial(flag_slopes, noisy, exact.collinear & (spare > 0)),
+                request,
+                control,
+                far,
+                _had_error_bars=has_error_bars(cells),
+                _drawn=drawn,
+            )
+            rows, trend = data.sample, fitted.result.model.law.scatter_trend
+            if fitted.outlier_scores is not None and data.rows is not None:
+                rows = data.rows.take(
+                    np.flatnonzero((fitted.outlier_scores <= 0.5) & (data.rows.weights > 0))
+                )
+            factors, count = 1.0 if trend is None else trend(rows), table.d + self.fit_intercept
+            fitted.attributes["_reduced_chi2"] = reduced_chi2(
+                rows, noisy, fitted.attributes, factors, count
+            )
+            return fitted
 
         return self._fit(table, solve, y)
+
+    @property
+    def reduced_chi2_(self) -> float:
+        """Σ residual² / variance over the complete inliers, by their degrees of freedom.
+
+        The variance includes `scatter_`. With ``scatter=0`` this is York's MSWD.
+        """
+        check_is_fitted(self)
+        return float(self._reduced_chi2)
+
+    @property
+    def scatter_coef_(self) -> Floats:
+        """The slopes of the log of the scatter, which are zero unless it varies."""
+        trend, noisy, slopes = (
+            self._law.law.scatter_trend,
+            self._drawn[:-1],
+            np.zeros(len(self.coef_)),
+        )
+        if trend is not None:
+            slopes[np.argsort(~noisy, kind="stable")] = trend.slopes / 2
+        return slopes
+
+    def _selection_arguments(self, rows: Rows) -> tuple[Floats, ...]:
+        return _selection_arguments(self._drawn, rows)
+
+    def _replica(self, seed: int) -> Any:
+        replica = super()._replica(seed)
+        if isinstance(self.scatter, str):
+            replica.set_params(scatter="varying" if self.scatter_coef_.any() else "constant")
+        return replica
+
+    def _summary_details(self) -> list[str]:
+        details = super()._summary_details()
+        if not isinstance(self.scatter, str):
+            details.append(f"scatter held at {self.scatter:g}; reduced χ² {self.reduced_chi2_:.3g}")
+        return details + ["the scatter varies with the covariates"] * bool(self.scatter_coef_.any())
 
     def _table(self, X: Data, cells: dict[str, Data]) -> Table:
         by_position = any(v is not None and not k.startswith("y_") for k, v in cells.items())
@@ -333,7 +445,7 @@ class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: igno
         rows = self._rows(X, y, cells, sample_weight)
         if rows.noise is None and rows.marks is None and not self._incomplete:
             return float(r2_score(rows.values[:, -1], self.predict(X), sample_weight=rows.weights))
-        return self._law.score(rows)
+        return self._mean_log_density(rows)
 
     def goodness_of_fit(
         self,

@@ -13,13 +13,18 @@ from .._engine import driver
 from .._engine.control import Control
 from .._input import check_count, draw_seed, make_rng
 from .._measurement.measurement import check_pairing
+from .._measurement.selection import Selection, selected_pairing, unseen_notes
+from .._models.mixture.completion import completed
 from .._models.mixture.fitted import FittedMixture
 from .._models.mixture.kernel import UserKernel
 from .._models.mixture.likelihood import NoisyMixture
 from .._models.mixture.model import MixtureModel, Presenter
 from .._models.mixture.search import MOST_COMPONENTS, find_mixture, search_rows
+from .._models.mixture.selected import log_seen, with_unseen
+from .._models.mixture.stages import Request, finish
+from .._models.mixture.starts import hot_deck
 from .._resistant.scale import centre_and_scale
-from .._typing import Ints, Seed
+from .._typing import Bools, Floats, Ints, Seed
 from .base import Fitted, MinimumMMD, estimate_attributes
 from .goodness import GoodnessOfFitResult, goodness_of_fit
 
@@ -86,29 +91,32 @@ class LatentEstimator(MinimumMMD):
         kernel: UserKernel | None,
         present: Presenter,
         flag: Callable[[driver.FitResult[MixtureModel], FittedMixture], None],
+        request: Request,
         control: Control,
+        far: Callable[[Rows], Bools] | None = None,
         **attributes: Any,
     ) -> Fitted:
-        """`flag` marks the estimates that the data do not determine."""
+        """`flag` marks the estimates that the data do not determine. `far` rows are set aside."""
+        whole, data = data, data if far is None else data.without(far)
         pairing, rows = check_pairing(self.noise_pairing), search_rows(data.sample)
+        if request.selection is not None:
+            pairing = selected_pairing(pairing)
         pilot = find_mixture(
-            data,
-            starts(rows.recentred()),
-            self._asked_components(),
-            present,
-            pairing,
-            kernel,
-            control,
+            data, starts(rows.recentred()), request.size, present, pairing, kernel, control
         )
-        result = driver.fit(pilot, data, control)
-        if pilot.exhausted:
-            result = replace(result, solution=replace(result.solution, converged=False))
-        law, scores = result.model.judged(data, result.refined and control.inlier_fraction != 1)
+        result, law, scores, seen = finish(pilot, data, request, control)
         mixture = law.mixture
         if not mixture.line.size:  # in the order of the estimates
             law = replace(law, mixture=mixture.take(np.argsort(mixture.means[:, 0])))
-        fitted = FittedMixture(law, np.array(centre_and_scale(rows.values)))
+        fitted = FittedMixture(law, np.array(centre_and_scale(hot_deck(rows).values)))
         flag(result, fitted)
+        if far is not None and scores is not None:
+            scores = np.maximum(scores, whole.per_row(lambda rows: 1.0 * far(rows)))
+        if control.inlier_fraction is None:
+            share = result.solution.inlier_fraction * data.sample.size / whole.sample.size
+            if scores is not None and whole.rows is not None and result.refined:
+                share = 1 - float(np.average(scores, weights=whole.rows.weights))
+            attributes["inlier_fraction_"] = share
         attributes |= {
             "n_components_": len(mixture.weights),
             "noise_pairing_": pilot.measurement.name,
@@ -116,9 +124,8 @@ class LatentEstimator(MinimumMMD):
             "_incomplete": data.incomplete,
             "_plain_law": fitted.to_plain(),
         }
-        return Fitted(
-            result, result.pilot.kernel, scores, attributes | estimate_attributes(result.estimates)
-        )
+        attributes |= estimate_attributes(result.estimates)
+        return Fitted(result, result.pilot.kernel, scores, attributes, unseen_notes(seen))
 
     @property
     def _law(self) -> FittedMixture:
@@ -149,13 +156,32 @@ class LatentEstimator(MinimumMMD):
         n_jobs: int | None,
         seed: Seed,
     ) -> GoodnessOfFitResult:
-        """`refit(replica, rows)` fits an estimator to simulated rows."""
+        """`refit(replica, rows)` fits an estimator to simulated rows.
+
+        Incomplete and unseen rows are first drawn from the fit, which is then made anew.
+        """
+        fitted, rng, selection = self._law, make_rng(seed), self._selection(rows)
 
         def law_of(data: Rows, rng: np.random.Generator) -> FittedMixture:
             replica = self._replica(draw_seed(rng))
-            refit(replica, data)
+            refit(replica.set_params(selection=None), data)
             return FittedMixture.from_plain(replica._plain_law)
 
-        return goodness_of_fit(
-            self._law, rows, self.noise_pairing_, law_of, n_resamples, n_jobs, make_rng(seed)
+        if rows.marks is not None or selection is not None:
+            rows = rows if selection is None else with_unseen(fitted.law, selection, 1, rows)
+            rows = completed(fitted.law, rows, 1, rng)
+            fitted = law_of(rows, rng)
+        return goodness_of_fit(fitted, rows, self.noise_pairing_, law_of, n_resamples, n_jobs, rng)
+
+    def _selection_arguments(self, rows: Rows) -> tuple[Floats, ...]:
+        return (rows.values.copy(),)
+
+    def _selection(self, rows: Rows) -> Selection | None:
+        return Selection.read(self.selection, self._selection_arguments, Dataset.of(rows))
+
+    def _mean_log_density(self, rows: Rows) -> float:
+        """Of seen rows. The selection's own factor is the same for every model, and is left out."""
+        fitted, selection = self._law, self._selection(rows)
+        return fitted.score(
+            rows, 0.0 if selection is None else -log_seen(fitted.law, rows, selection)
         )

@@ -15,11 +15,13 @@ from .._data.rows import Rows, check_enough_rows
 from .._engine.control import Control
 from .._engine.driver import FitResult
 from .._input import Table, check_count, check_not_rescaled, check_number, make_rng
+from .._measurement.selection import Selection
 from .._models.mixture.fitted import FittedMixture
 from .._models.mixture.model import MixtureModel
 from .._models.mixture.parameters import Parametrisation
 from .._models.mixture.quantities import mixture_quantities
 from .._models.mixture.search import check_size
+from .._models.mixture.stages import Request
 from .._models.mixture.starts import mixture_start
 from .._storage import public
 from .._typing import Data, Floats, Ints, Seed
@@ -183,6 +185,10 @@ class DeconvolutionMixture(DensityMixin, Sections):  # type: ignore[misc]
                 kernel,
                 mixture_quantities,
                 _flag_unresolved,
+                Request(
+                    self._asked_components(),
+                    Selection.read(self.selection, self._selection_arguments, data),
+                ),
                 control,
                 _had_error_bars=given,
             )
@@ -275,7 +281,9 @@ class DeconvolutionMixture(DensityMixin, Sections):  # type: ignore[misc]
             "upper": upper,
             "lower": lower,
         }
-        return self._law.score(self._rows(X, cells, measured=True, sample_weight=sample_weight))
+        return self._mean_log_density(
+            self._rows(X, cells, measured=True, sample_weight=sample_weight)
+        )
 
     def goodness_of_fit(
         self,

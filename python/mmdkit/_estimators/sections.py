@@ -50,6 +50,7 @@ class Sections(LatentEstimator):
         note = f"This is the mixture of {', '.join(some(names))}"
         note += "".join(f", given {names[j]} = {value:g}" for j, value in given.items())
         result = copy.copy(self)
+        result.selection = None  # it needs all the columns
         result.__dict__.update(
             estimate_attributes(estimates),
             n_features_in_=len(kept),

@@ -30,6 +30,12 @@ class Marks:
     def limits(self) -> Bools:
         return self.kinds > GAP
 
+    @property
+    def touched(self) -> Bools:
+        """(n,): the rows with a cell that is no ordinary measurement."""
+        cells = self.kinds > 0 if self.skews is None else (self.kinds > 0) | (self.skews != 0)
+        return np.asarray(np.einsum("ij->i", cells))
+
     def take(self, rows: Ints | slice) -> "Marks":
         return Marks(self.kinds[rows], None if self.skews is None else self.skews[rows])
 
@@ -95,7 +101,7 @@ def _kinds(sample: Table, upper: Data, lower: Data, prefix: str) -> NDArray[np.i
     return kinds
 
 
-def _with_typical(array: Floats, gaps: Bools) -> Floats:
+def with_typical(array: Floats, gaps: Bools) -> Floats:
     """With the median of a column's other cells in its gaps."""
     if not gaps.any():
         return array
@@ -116,7 +122,7 @@ def _settled(name: str, sds: Floats, kinds: NDArray[np.int8]) -> Floats:
     reject_rows(name, np.isnan(sds) & (kinds == MEASURED), "a NaN, missing or masked value", cure)
     negative = (sds < 0) & (kinds != GAP)
     reject_rows(name, negative, "a negative value", "error bars are standard deviations")
-    return _with_typical(np.nan_to_num(sds), kinds == GAP)
+    return with_typical(np.nan_to_num(sds), kinds == GAP)
 
 
 def read_measured(
@@ -142,9 +148,9 @@ def read_measured(
             raise ValueError(f"{prefix}err_plus needs {prefix}err, the error bars downwards")
         up = bars(f"{prefix}err_plus", err_plus)
         down, sds = sds, (sds + up) / 2
-        usable = (sds > 0) & (kinds == MEASURED)
+        usable = (sds > 0) & (kinds != GAP)
         skews = np.divide(up - down, 2 * sds, out=np.zeros(kinds.shape), where=usable)
-    values = _with_typical(sample.values, kinds == GAP)
+    values = with_typical(sample.values, kinds == GAP)
     return Measured(values, None if sds is None else ErrorBars(sds), marks_of(kinds, skews))
 
 
@@ -165,7 +171,7 @@ def with_covariances(measured: Measured, sample: Table, err_cov: Data) -> Measur
     reject_rows(
         "err_cov", ~np.isfinite(values), "a NaN or an infinite covariance", "make it finite"
     )
-    filled = _with_typical(measured.values, kinds == GAP)
+    filled = with_typical(measured.values, kinds == GAP)
     return Measured(filled, checked_covariances(values), marks_of(kinds, None))
 
 

@@ -10,6 +10,31 @@ from .._data.dataset import Dataset
 from .._data.rows import Rows
 from .._input import read_array, reject_rows
 from .._typing import Floats
+from ..exceptions import IdentificationWarning
+
+# With a larger standard error of its logarithm, the population's size is open to a factor of four.
+_VAGUE = 0.35
+
+
+def selected_pairing(noise_pairing: str) -> str:
+    """A selection cuts off rows by their noise too, which would pass for a trend."""
+    if noise_pairing == "pooled":
+        raise ValueError(
+            'selection needs each row\'s own error bars, so not noise_pairing="pooled"'
+        )
+    return "paired"
+
+
+def unseen_notes(seen: tuple[float, float] | None) -> list[tuple[str, type[Warning] | None]]:
+    """From the share of the population that is seen, and the standard error of its logarithm."""
+    if seen is None:
+        return []
+    share, error = seen
+    note = f"The selection lets about {share:.0%} of the population through"
+    if error < _VAGUE and share > 0.02:
+        return [(f"{note}; the rest is known from the model's shape alone.", None)]
+    message = f"Not identified: the unseen part of the law. {note}, but the data allow a very different share."
+    return [(message, IdentificationWarning)]
 
 
 @dataclass(frozen=True)

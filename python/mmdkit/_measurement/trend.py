@@ -207,6 +207,10 @@ def find_trends(rows: Rows, evidence: Evidence) -> tuple[list[Curve], list[Indic
     for j in map(int, varying):
         size = rows.noise.sizes[j]
         usable = (bars[:, j] > 0) & ~gaps(values[:, j], size * bars[:, j])
+        if rows.marks is not None:
+            if rows.marks.limits[:, j].any():  # the cut skews the rest, and their bars are assumed
+                continue
+            usable &= ~rows.marks.gaps[:, j]
         at = slice(None) if usable.all() else np.flatnonzero(usable)
         x, sds = values[at, j], size * bars[at, j]
         if len(x) < _FEWEST_ROWS + evidence.covariates.shape[1] or x.min() == x.max():

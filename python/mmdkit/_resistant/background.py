@@ -19,7 +19,7 @@ _EDGES = np.array([1.8, 2.4, 3.2, 4.3, 6, 9, 15, 30, 100, 1e3, 1e6, 1e15, 1e52])
 # than the model gives it. Clean data then keep the whole efficiency of the likelihood.
 _DISCOUNT = 0.75
 # The ball is only for rows that the model all but rules out.
-_HOLLOW = 1e-3
+HOLLOW = 1e-3
 _PRIOR_ROWS = 0.05  # in every cell, as in cpp/likelihood/ascent.cpp
 _CHARGE = 2.0  # what a cell's share must add to the log likelihood, or it is taken for chance
 MOST_OUTLIERS = 0.35
@@ -47,7 +47,7 @@ def background_cells(z: Floats, variances: Floats) -> tuple[Ints, Floats]:
     squares = np.einsum("ij,ij->i", z, z / variances)
     far = np.flatnonzero(squares > edges[0])
     rings = np.searchsorted(edges, squares[far])
-    cells, log_density = np.zeros(n, dtype=np.intp), np.full(n, heights[0] + np.log(_HOLLOW))
+    cells, log_density = np.zeros(n, dtype=np.intp), np.full(n, heights[0] + np.log(HOLLOW))
     cells[far] = rings if d > 1 else 2 * rings - (z[far, 0] < 0)
     log_density[far] = heights[rings] - d / 2 * np.log(squares[far])
     return cells, log_density - np.einsum("ij->i", np.log(variances)) / 2

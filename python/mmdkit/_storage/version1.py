@@ -26,6 +26,8 @@ def _latent_law(old: State) -> State:
         "mixture": old["latent"],
         "spreads": np.ones(len(scale)),
         "log_odds": np.array([-1e300]),
+        "scatter_trend": None,
+        "judge": None,
         "extent": np.array([coordinates["origin"], scale]),
     }
 
@@ -43,6 +45,10 @@ def upgrade(classes: Sequence[str], old: State) -> State:
         fitted = "_plain_estimates" in old
         state |= {"refine": False, "refined_": False} if fitted else {"refine": True}
         state["selection"] = None
+    if "ErrorsInVariablesRegressor" in classes:
+        fitted = "_plain_estimates" in old
+        state |= {"scatter": "constant" if fitted else "auto", "fit_intercept": True}
+        state |= {"_reduced_chi2": np.nan} if fitted else {}
     if "MMDRegressor" in classes and "_plain_estimates" in old:
         state |= {"_scale_trend": None, "_overdispersion": 0.0}
     if "MMDTestResult" in classes:

@@ -6,11 +6,15 @@ from typing import Any
 import numpy as np
 
 from ..._data.coordinates import Coordinates, clip_far
+from ..._data.read import without_enormous_bars
 from ..._data.rows import Rows
+from ..._measurement.sites import column_units
 from ..._resistant.background import heavy_tailed
 from ..._typing import Bools, Floats
 from .likelihood import ACCURATE, FINE, NoisyMixture
+from .outliers import by_dimension
 from .parameters import Mixture
+from .scatter_trend import ScatterTrend
 
 # In `score`, the share of a fixed broad density, which bounds what one outlier can cost.
 _SCORE_BACKGROUND = 0.01
@@ -31,15 +35,27 @@ class FittedMixture:
 
     def to_plain(self) -> dict[str, Any]:
         law = self.law
-        parts = {"coordinates": _plain(law.coordinates), "mixture": _plain(law.mixture)}
+        parts: dict[str, Any] = {
+            "coordinates": _plain(law.coordinates),
+            "mixture": _plain(law.mixture),
+        }
+        parts["scatter_trend"] = law.scatter_trend and law.scatter_trend._asdict()
+        parts["judge"] = law.judge and FittedMixture(law.judge, self.extent).to_plain()
         return parts | {"spreads": law.spreads, "log_odds": law.log_odds, "extent": self.extent}
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> "FittedMixture":
         coordinates, mixture = Coordinates(**plain["coordinates"]), Mixture(**plain["mixture"])
-        return cls(
-            NoisyMixture(coordinates, mixture, plain["spreads"], plain["log_odds"]), plain["extent"]
+        trend, judge = plain["scatter_trend"], plain["judge"]
+        law = NoisyMixture(
+            coordinates,
+            mixture,
+            plain["spreads"],
+            plain["log_odds"],
+            scatter_trend=trend and ScatterTrend(**trend),
+            judge=judge and cls.from_plain(judge).law,
         )
+        return cls(law, plain["extent"])
 
     @property
     def _sharp(self) -> Floats:
@@ -61,12 +77,17 @@ class FittedMixture:
             NoisyMixture(coordinates, mixture, self.law.spreads[:-1]), self.extent[:, :-1]
         )
 
+    def _with_gaps(self, rows: Rows) -> Rows:
+        return without_enormous_bars(rows, self.extent[1])
+
     def _posterior(
         self, rows: Rows, fineness: tuple[int, int], floor: Floats | None, with_memberships: bool
     ) -> tuple[Floats, Floats]:
-        law = self.law
+        law, rows = self.law, self._with_gaps(rows)
         likelihood = law.native(rows, law.nodes(rows, fineness), robust=False, floor=floor)
         log_density, _, memberships = likelihood.posterior(law.estimate, with_memberships)
+        if rows.marks is not None:  # only a measured cell has a density, and so a unit
+            log_density += (rows.marks.kinds > 0) @ np.log(column_units(law.coordinates))
         return log_density + np.log(np.abs(np.diag(law.coordinates.map))).sum(), memberships
 
     def log_density(self, rows: Rows, sharp: bool) -> Floats:
@@ -101,11 +122,14 @@ class FittedMixture:
 
     def denoise(self, rows: Rows) -> tuple[Floats, Floats]:
         """The posterior means and sds of the true values. An outlier's is its own measurement."""
-        if rows.noise is None:
+        if rows.noise is None and rows.marks is None:
             return rows.values.copy(), np.zeros_like(rows.values)
+        rows = self._with_gaps(rows)
         means, variances = self.law.moments(rows, FINE, self._sharp)
-        sds = rows.noise.bars.sds * rows.noise.sizes
+        sds = np.zeros(1) if rows.noise is None else rows.noise.bars.sds * rows.noise.sizes
         outlier = np.where(sds == 0, 1, self.law.outlier_scores(rows)[:, None])
+        if rows.marks is not None:  # an open cell has no measurement to keep
+            outlier = outlier * (rows.marks.kinds == 0)
         measured = rows.recentred().values
         gaps = np.where(outlier == 1, 0, clip_far(measured - means))
         variances = outlier * sds**2 + (1 - outlier) * (variances + outlier * gaps**2)
@@ -115,16 +139,29 @@ class FittedMixture:
         """One true value for each row of exact covariates."""
         coordinates, mixture = self.law.coordinates, self.law.mixture
         u = coordinates.whitened(covariates)
-        return coordinates.restore(mixture.draw(len(u), rng) + u @ mixture.shift.T, u)
+        trend, shift = self.law.scatter_trend, u @ mixture.shift.T
+        if trend is None:
+            return coordinates.restore(mixture.draw(len(u), rng) + shift, u)
+        values = coordinates.restore(self.law.with_scatter(0).mixture.draw(len(u), rng) + shift, u)
+        ones = np.ones(len(u))
+        variances = mixture.line[-1] * trend(Rows(values, covariates, None, ones, ones))
+        values[:, -1] += rng.normal(0, np.sqrt(variances)) * coordinates.inverse[-1, -1]
+        return values
 
-    def score(self, rows: Rows) -> float:
-        """The mean log density of noisy rows, with a small share for a broad Student t law."""
-        centre, scale = self.extent
-        broad = heavy_tailed(
-            clip_far((rows.values - centre) / scale), np.full((1, len(scale)), 9.0)
+    def score(self, rows: Rows, log_selected: Floats | float = 0.0) -> float:
+        """The mean log density of noisy rows, with a small share for a broad Student t law.
+
+        `log_selected` is what a selection adds to each row's log density."""
+        (centre, scale), rows = self.extent, self._with_gaps(rows)
+        z, broad = (
+            clip_far((rows.values - centre) / scale),
+            np.full(len(rows), np.log(_SCORE_BACKGROUND)),
         )
-        broad += np.log(_SCORE_BACKGROUND) - np.log(scale).sum()
-        own = self.log_density(rows, sharp=False) + np.log1p(-_SCORE_BACKGROUND)
+        measured = np.ones(z.shape, bool) if rows.marks is None else rows.marks.kinds == 0
+        for at, own in by_dimension(z, measured):
+            broad[at] += heavy_tailed(own, np.full_like(own[:1], 9.0))
+        broad -= measured @ np.log(scale)
+        own = self.log_density(rows, sharp=False) + log_selected + np.log1p(-_SCORE_BACKGROUND)
         return float(np.average(np.logaddexp(own, broad), weights=rows.weights))
 
     def swamped(self, rows: Rows) -> Bools:

@@ -11,17 +11,18 @@ from ..._data.coordinates import Coordinates
 from ..._data.rows import Rows
 from ..._measurement.measurement import Measurement, with_bars_times
 from ..._measurement.nodes import Nodes
+from ..._measurement.sites import gaussian_part, native_sites
 from ..._measurement.trend import Indicator
 from ..._resistant.background import (
     MOST_OUTLIERS,
-    background_cells,
-    heavy_tailed,
     without_chance_shares,
     without_near_rings,
 )
 from ..._resistant.design import Design
 from ..._typing import Floats, Ints
+from .outliers import placed
 from .parameters import Mixture, Parametrisation
+from .scatter_trend import ScatterTrend
 
 # Gaussians that stand for a noise law, a column and in all: in a search, a fit, and a posterior.
 ROUGH, ACCURATE, FINE = (4, 16), (8, 64), (64, 576)
@@ -55,6 +56,7 @@ class NoisyMixture:
     spreads: Floats
     log_odds: Floats = field(default_factory=NO_BACKGROUND.copy)  # of the background's cells
     bars: BarLines | None = None
+    scatter_trend: ScatterTrend | None = None  # with one, θ's scatter must be held fixed
     judge: "NoisyMixture | None" = None  # the same law with its background, in coordinates for that
 
     @cached_property
@@ -88,9 +90,8 @@ class NoisyMixture:
     def transformed(self, matrix: Floats) -> "NoisyMixture":
         """In the coordinates `matrix` @ z, for a lower triangular matrix."""
         coordinates, mixture = self.coordinates.then(matrix), self.mixture.transformed(matrix)
-        return NoisyMixture(
-            coordinates, mixture, self.spreads * np.diag(matrix) ** 2, self.log_odds
-        )
+        spreads = self.spreads * np.diag(matrix) ** 2
+        return NoisyMixture(coordinates, mixture, spreads, self.log_odds, None, self.scatter_trend)
 
     def recentred(self, rows: Rows) -> "NoisyMixture":
         """With the coordinates, and so the background, centred on a line or a single Gaussian."""
@@ -120,7 +121,39 @@ class NoisyMixture:
             if m < d
             else np.diag(mixture.covariances[0])
         )
-        return NoisyMixture(moved.then(matrix), mixture, spreads, self.log_odds)
+        return NoisyMixture(
+            moved.then(matrix), mixture, spreads, self.log_odds, None, self.scatter_trend
+        )
+
+    def through_origin(self) -> "NoisyMixture":
+        """With a line of no intercept, in coordinates where θ's own intercept is that one."""
+        old, mixture = self.coordinates, self.mixture
+        u = old.centre @ old.basis
+        mixture = mixture.translated(old.map @ (old.origin - old.shift @ u) - mixture.shift @ u)
+        line = np.concatenate([[0], mixture.line[1:-1], [mixture.line[-1] + mixture.line[0] ** 2]])
+        coordinates = replace(old, origin=0 * old.origin, centre=0 * old.centre)
+        return replace(self, coordinates=coordinates, mixture=replace(mixture, line=line))
+
+    def with_scatter(self, variance: float) -> "NoisyMixture":
+        """Given in z."""
+        mixture = replace(self.mixture, line=np.append(self.mixture.line[:-1], variance))
+        return replace(self, mixture=mixture)
+
+    def excess_scatter(self, rows: Rows) -> Floats | None:
+        """(n,): what each row's scatter adds to θ's, as a variance in z."""
+        if self.scatter_trend is None:
+            return None
+        return np.asarray(self.mixture.line[-1] * (self.scatter_trend(rows) - 1))
+
+    def row_spreads(self, rows: Rows) -> Floats:
+        """(n or 1, d): `spreads`, with the floor and each row's own scatter."""
+        spreads = (self.spreads + self.coordinates.floor)[None]
+        if self.scatter_trend is not None:
+            spreads = np.tile(spreads, (len(rows), 1))
+            spreads[:, -1] = self.coordinates.floor[-1] + self.spreads[-1] * self.scatter_trend(
+                rows
+            )
+        return spreads
 
     def nodes(
         self, rows: Rows, fineness: tuple[int, int], measurement: Measurement = _PAIRED
@@ -133,24 +166,9 @@ class NoisyMixture:
         return measurement.nodes(rows.noise, len(self.spreads), *fineness, resolution)
 
     def _background(self, rows: Rows, z: Floats) -> tuple[Ints, Floats]:
-        coordinates, variances = self.coordinates, (self.spreads + self.coordinates.floor)[None]
-        if rows.noise is not None:
-            variances = variances + coordinates.noise_variances(rows.noise)
-        if not self.mixture.line.size or z.shape[1] == 1:
-            return background_cells(z, variances)
-        # Noise in x is also in the residual, and the measured x tells a part of it.
-        residuals, spreads = z[:, -1:], variances[:, -1:]
-        if rows.noise is not None:
-            shared = coordinates.noise_covariances(rows.noise, coordinates.map[-1:])[:, :-1]
-            gains = shared / variances[:, :-1]
-            told = np.einsum("ij,ij->i", gains, shared)[:, None]
-            trust = 1 / np.maximum(
-                told / (0.9 * spreads), 1
-            )  # columns of x are taken as independent
-            residuals = residuals - trust * np.einsum("ij,ij->i", gains, z[:, :-1])[:, None]
-            spreads = spreads - trust * told
-        cells, log_density = background_cells(residuals, spreads)
-        return cells, log_density + heavy_tailed(z[:, :-1], variances[:, :-1])
+        return placed(
+            self.coordinates, rows, z, self.row_spreads(rows), bool(self.mixture.line.size)
+        )
 
     def native(
         self,
@@ -169,14 +187,15 @@ class NoisyMixture:
             largest, sds = limit / np.abs(to_z).max(axis=0), rows.noise.bars.sds
             if sds.max() > largest.min():
                 rows = with_bars_times(rows, largest / np.maximum(sds, largest))
+        plain = gaussian_part(rows)
         if rows.noise is not None:
-            bars = rows.noise.bars
+            bars = (plain.noise or rows.noise).bars
             noise = (
                 np.ones((1, d, d)) if pooled else bars.values if bars.correlated else bars.values**2
             )
             if nodes.biases.any():
                 roots, nodes = bars.roots, replace(nodes, biases=nodes.biases - rows.noise.middles)
-        inside = coordinates.apply(rows.recentred())
+        inside = coordinates.apply(plain.recentred())
         values, floor = inside.values, coordinates.floor if floor is None else floor
         cells, log_background = (
             self._background(rows, values)
@@ -197,6 +216,8 @@ class NoisyMixture:
             floor,
             cells,
             log_background,
+            self.excess_scatter(rows),
+            rows.marks and native_sites(rows, coordinates),
         )
 
     @cached_property

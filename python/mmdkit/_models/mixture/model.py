@@ -14,7 +14,7 @@ from ..._data.rows import Rows
 from ..._engine.control import Control
 from ..._engine.driver import Problem
 from ..._engine.estimates import Quantities
-from ..._engine.losses import LikelihoodLoss
+from ..._engine.losses import SMALLEST_START, LikelihoodLoss
 from ..._engine.mmd import MMDLoss, Objective
 from ..._measurement.measurement import Measurement, has_density
 from ..._resistant.background import most_outliers
@@ -25,8 +25,6 @@ from .likelihood import ACCURATE, NO_BACKGROUND, ROUGH, NoisyMixture
 from .mmd import MixtureMMD
 from .parameters import Parametrisation
 
-# A solver cannot leave an sd of zero, where the gradient vanishes, so none starts below this.
-_SMALLEST_START = 0.1
 _NUISANCE = 25.0  # times the tolerance, for parameters that are not reported
 # Of the floor that keeps a search from spikes on a grid's points, this much is the rounding itself.
 _ROUNDING = 0.52
@@ -42,7 +40,7 @@ Presenter = Callable[[Coordinates, Parametrisation, Floats], Quantities]
 
 
 @dataclass(frozen=True)
-class _Subspace:
+class Subspace:
     """The entries `free` of θ, with the others as in `theta`."""
 
     theta: Floats
@@ -56,7 +54,7 @@ class _Subspace:
     def restrict(self, quantities: Quantities, sds: Ints) -> Quantities:
         if len(self.free) == len(self.theta):
             return quantities
-        phi = _Subspace(
+        phi = Subspace(
             np.where(np.isin(np.arange(len(self.theta)), sds), self.theta**2, self.theta), self.free
         )
         return Quantities(lambda part: quantities.function(phi.whole(part)), quantities.scales)
@@ -65,7 +63,7 @@ class _Subspace:
 @dataclass(frozen=True)
 class _Restricted:
     objective: Objective
-    space: _Subspace
+    space: Subspace
 
     def evaluate(self, theta: Floats, /) -> Floats:
         return self.objective.evaluate(self.space.whole(theta))[
@@ -90,18 +88,26 @@ class MixtureModel:
     exhausted: bool = False  # whether the search for the size met its limit
     # Whether a pass chose the fit to all rows. The choice stands, or passes could alternate.
     keeps_all: bool = False
+    # For a line: whether θ's scatter is held, and whether its intercept is held at zero.
+    known_scatter: bool = False
+    through_origin: bool = False
+    approached: bool = False  # whether the pilot is already convMMD's
+    approximate: bool = False  # whether the noise law's rough nodes will do for a density
 
     @property
     def refinable(self) -> bool:
         noise = self.subset.noise
-        return has_density(noise) and not (
+        return (self.approximate or has_density(noise)) and not (
             self._point and (noise is None or not noise.bars.sds.all())
         )
 
     @property
     def needs_mmd(self) -> bool:
         """A search ends at the likelihood's summit, but near outliers can widen a line there."""
-        return bool(self.law.mixture.line.size) and not self.measurement.follows_value
+        plain = self.subset.marks is None and not (
+            self.known_scatter or self.through_origin or self.approached
+        )
+        return bool(self.law.mixture.line.size) and plain and not self.measurement.follows_value
 
     @property
     def _point(self) -> bool:
@@ -113,15 +119,18 @@ class MixtureModel:
 
     def fixed(self, shape: Parametrisation) -> Ints:
         """The entries of θ that are known."""
+        if shape.response:
+            held = [self.through_origin, self.known_scatter]
+            return np.array([shape.line_begin, shape.line_end - 1])[held]
         own = np.delete(np.arange(shape.size), shape.trend)
         return own[np.where(own < shape.m, *self.known)] if self.known else own[:0]
 
-    def _problem_fields(
+    def problem_fields(
         self, law: NoisyMixture, noise: Floats
-    ) -> tuple[_Subspace, Quantities, dict[str, Any]]:
+    ) -> tuple[Subspace, Quantities, dict[str, Any]]:
         shape = law.parametrisation
         free = np.delete(np.arange(shape.size), self.fixed(shape))
-        space, units = _Subspace(law.theta, free), shape.units(law.mixture, law.theta, noise)
+        space, units = Subspace(law.theta, free), shape.units(law.mixture, law.theta, noise)
         tolerances, is_sd = np.ones(shape.size), np.zeros(shape.size, dtype=bool)
         tolerances[shape.trend], is_sd[shape.sds] = _NUISANCE, True
         tolerances[: shape.line_begin * shape.response] = _NUISANCE
@@ -168,7 +177,7 @@ class MixtureModel:
             data.sample.size,
             self.objectives(data.sample),
         )
-        space, quantities, fields = self._problem_fields(
+        space, quantities, fields = self.problem_fields(
             law, law.coordinates.typical_noise(self.subset)
         )
         restricted, shape = len(space.free) < len(space.theta), law.parametrisation
@@ -200,7 +209,7 @@ class MixtureModel:
             space.theta[space.free],
             **fields,
         )
-        loss.start = loss.off_zero(loss.start, _SMALLEST_START)[0]
+        loss.start = loss.off_zero(loss.start, SMALLEST_START)[0]
         if closed and loss.start.size and not self._point:
             rows = replace(self.subset, weights=1 - self.law.outlier_scores(self.subset))
             estimate = shape.estimate(space.whole(loss.start), law.log_odds)
@@ -214,7 +223,7 @@ class MixtureModel:
             mixture = shape.unpack(space.whole(theta)).transformed(
                 self.law.coordinates.map @ law.coordinates.inverse
             )
-            return self._at(replace(self.law.paired, mixture=mixture))
+            return self.at(replace(self.law.paired, mixture=mixture))
 
         # A kernel that followed a single Gaussian of too few rows would collapse with it.
         follows = self.known is not None and not self._point and self.subset.size >= 10 * shape.d
@@ -222,10 +231,17 @@ class MixtureModel:
             loss, quantities, moved, None if follows and self.user_kernel is None else lambda _: 0
         )
 
-    def _at(self, law: NoisyMixture) -> "MixtureModel":
-        if self.law.bars is None and not self._point:
+    def at(self, law: NoisyMixture) -> "MixtureModel":
+        if self.law.bars is None and not (self._point or self.through_origin):
             law = law.recentred(self.subset)
         return replace(self, law=law)
+
+    def weighed(self, rows: Rows, most: float) -> tuple[Rows, Floats]:
+        """Corrected rows, and the factors on their weights, if a share `most` may be outliers."""
+        rows, judged = self.measurement.corrected(rows)
+        if self.measurement.pilot is None or not self.measurement.strong or most == 0:
+            return rows, np.ones(1)
+        return rows, 1 - self.measurement.pilot.outlier_scores(judged)
 
     def likelihood(self, data: Dataset, control: Control) -> Problem["MixtureModel"]:
         law, measurement = self.law, self.measurement
@@ -234,17 +250,10 @@ class MixtureModel:
             law.nodes(data.sample, ACCURATE, measurement),
             most > 0 and not measurement.strong,
         )
-        space, quantities, fields = self._problem_fields(law, self._noise)
+        space, quantities, fields = self.problem_fields(law, self._noise)
         free, log_odds, floor = space.free, law.log_odds, _ROUNDING * law.coordinates.floor
 
         keeps_all = self.keeps_all
-
-        def weigh(rows: Rows) -> tuple[Rows, Floats]:
-            """Corrected rows, and the factors on their weights."""
-            rows, judged = measurement.corrected(rows)
-            if measurement.pilot is None or robust or most == 0:
-                return rows, np.ones(1)
-            return rows, 1 - measurement.pilot.outlier_scores(judged)
 
         def native(rows: Rows, weights: Floats) -> _core.fit.MixtureLikelihood:
             pooled = measurement.pool is not None
@@ -267,10 +276,10 @@ class MixtureModel:
             return mean, total
 
         def build(rows: Rows) -> tuple[RowMean, float]:
-            rows, factors = weigh(rows)
+            rows, factors = self.weighed(rows, most)
             return row_mean(native(rows, rows.weights * factors), rows, factors)
 
-        sample, factors = weigh(data.sample)
+        sample, factors = self.weighed(data.sample, most)
         on_sample, total = native(sample, sample.weights * factors), sample.weights.sum()
 
         def climb(control: Control) -> Floats:
@@ -301,7 +310,10 @@ class MixtureModel:
             estimate = shape.estimate(space.whole(theta), log_odds)
             hessian, scores = on_sample.curvature(estimate)
             squares = factors * sample.unit_weights
-            if np.ptp(squares) > 0.01 * squares.max():
+            if sample.groups is not None:
+                own = factors[:, None] * on_sample.row_scores(estimate)
+                scores = total**2 * sample.score_covariance(own)
+            elif np.ptp(squares) > 0.01 * squares.max():
                 scores = native(sample, sample.weights * factors * squares).curvature(estimate)[1]
             else:
                 scores *= squares.max()
@@ -309,7 +321,7 @@ class MixtureModel:
             return hessian[block] / total, scores[block] / total**2
 
         def moved(theta: Floats) -> MixtureModel:
-            model = self._at(law.at(shape.estimate(space.whole(theta), log_odds)))
+            model = self.at(law.at(shape.estimate(space.whole(theta), log_odds)))
             return replace(model, keeps_all=keeps_all)
 
         def distance(theta: Floats) -> float:

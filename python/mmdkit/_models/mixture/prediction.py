@@ -10,15 +10,19 @@ from scipy import special, stats
 from ..._data.rows import Rows
 from ..._engine.estimates import Estimates
 from ..._engine.predictive import normal_mixture_interval
+from ..._input.marks import GAP
 from ..._measurement.measurement import with_bars_times
 from ..._measurement.nodes import Nodes
+from ..._measurement.sites import sides
 from ..._typing import Floats
+from .completion import completions
 from .fitted import TINY
 from .likelihood import ACCURATE, NoisyMixture
 
 _CHUNK_VALUES = 2**19  # of the covariances that are held at a time
 # In z. A larger error bar on x tells no less, and would round the variance of y away.
 _LARGEST_BAR = 1e5
+_COMPLETIONS = 64
 
 
 class _Responses(NamedTuple):
@@ -53,6 +57,9 @@ def _conditioned(law: NoisyMixture, rows: Rows, nodes: Nodes) -> _Responses:
         if nodes.biases.any():
             roots = bars.roots if bars.correlated else bars.roots[:, None] * np.eye(d)
             gaps = gaps - (to_z @ roots @ nodes.biases.T).swapaxes(0, 1)[:, :, None]
+    if (excess := law.excess_scatter(rows)) is not None:
+        last = np.arange(d) == d - 1
+        totals = totals + np.outer(last, last)[:, :, None, None, None] * excess[:, None, None]
     logs = np.tile(np.log(np.outer(mixture.weights, nodes.weights) + 1e-300), (n, 1, 1))
     for _ in range(d - 1):  # condition on one column at a time
         variances = np.maximum(totals[0, 0], TINY**2)
@@ -67,16 +74,39 @@ def _conditioned(law: NoisyMixture, rows: Rows, nodes: Nodes) -> _Responses:
     )
 
 
+def _given_seen(law: NoisyMixture, rows: Rows, nodes: Nodes) -> _Responses:
+    """Over the completions of incomplete covariates. y's unequal bars count by their two moments."""
+    if rows.marks is None:
+        return _conditioned(law, rows, nodes)
+    n, kinds, (down, up) = len(rows), rows.marks.kinds.copy(), sides(rows)
+    kinds[:, -1] = GAP
+    filled, shares = completions(
+        law,
+        replace(rows, marks=replace(rows.marks, kinds=kinds)),
+        _COMPLETIONS,
+        np.random.default_rng(0),
+    )
+    weights, means, variances = _conditioned(law, filled, nodes)
+    gap = (up - down)[:, -1:]
+    return _Responses(
+        (shares.reshape(-1, 1) * weights).reshape(n, -1),
+        means.reshape(n, -1) - np.sqrt(2 / np.pi) * gap,
+        variances.reshape(n, -1) + (0.75 - 2 / np.pi) * gap**2,
+    )
+
+
 def _chunks(law: NoisyMixture, rows: Rows) -> Iterator[tuple[slice, _Responses]]:
     nodes = law.nodes(rows, ACCURATE)
     if rows.noise is not None:
         sizes = rows.noise.bars.sds * np.abs(law.coordinates.map).max(axis=0)
         sizes[:, -1] = 0
         rows = with_bars_times(rows, _LARGEST_BAR / np.maximum(sizes, _LARGEST_BAR))
-    step = 1 + _CHUNK_VALUES // (len(law.mixture.weights) * nodes.scales.size)
+    step = 1 + _CHUNK_VALUES // (
+        len(law.mixture.weights) * nodes.scales.size * (_COMPLETIONS if rows.marks else 1)
+    )
     for start in range(0, len(rows), step):
         at = slice(start, start + step)
-        yield at, _conditioned(law, rows.take(at), nodes)
+        yield at, _given_seen(law, rows.take(at), nodes)
 
 
 def response_moments(law: NoisyMixture, rows: Rows) -> Floats:

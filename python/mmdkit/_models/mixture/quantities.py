@@ -75,9 +75,14 @@ def pivot(noisy: Bools, coordinates: Coordinates) -> Floats:
 
 
 def line_quantities(
-    noisy: Bools, coordinates: Coordinates, shape: Parametrisation, noise: Floats
+    noisy: Bools,
+    coordinates: Coordinates,
+    shape: Parametrisation,
+    noise: Floats,
+    constant: Floats | None = None,
 ) -> Quantities:
-    """`noisy` tells X's noisy columns from its exact ones."""
+    """`noisy` tells X's noisy columns from its exact ones. If X @ `constant` is one, those
+    columns take the intercept over."""
     m, to_z, centre = shape.m, coordinates.map, pivot(noisy, coordinates)
     y_scale = 1 / to_z[m, m]
 
@@ -90,8 +95,12 @@ def line_quantities(
         coef = np.empty((*phi.shape[:-1], len(noisy)))
         coef[..., noisy], coef[..., ~noisy] = slopes, direct @ coordinates.basis.T
         height = mixture.line[..., 0] * y_scale
+        intercept = height - coef @ centre
+        if constant is not None:
+            coef += (intercept + coordinates.origin[m])[..., None] * constant
+            intercept = 0 * intercept
         return {
-            "intercept": height - coef @ centre,
+            "intercept": intercept,
             "coef": coef,
             "scatter": mixture.line[..., -1] * y_scale**2,
             "_height": height,  # of the line at the pivot
@@ -99,4 +108,7 @@ def line_quantities(
 
     level = Scale(origin=coordinates.origin[m])
     scatter = Scale(log_offset=noise[m] * y_scale**2, root=True)
-    return Quantities(named, {"intercept": level, "scatter": scatter, "_height": level})
+    return Quantities(
+        named,
+        {"intercept": level if constant is None else Scale(), "scatter": scatter, "_height": level},
+    )

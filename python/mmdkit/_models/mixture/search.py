@@ -16,6 +16,7 @@ from ..._data.rows import Rows
 from ..._engine.control import Control
 from ..._engine.mmd import profile
 from ..._measurement.measurement import Measurement
+from ..._measurement.sites import check_skews
 from ..._measurement.trend import Evidence, find_trends, gaps
 from ..._resistant.design import whiten
 from .fitted import FittedMixture
@@ -92,6 +93,11 @@ def _grown(law: NoisyMixture, sample: Rows, size: int | None, control: Control) 
         count *= _GROWTH
 
 
+def resized(law: NoisyMixture, rows: Rows, size: int, control: Control) -> NoisyMixture:
+    """With `size` components, for rows without outliers."""
+    return _search(law, rows, size, size, False, control)[0]
+
+
 def _with_trend(
     model: MixtureModel, sample: Rows, size: int | None, control: Control
 ) -> MixtureModel:
@@ -148,7 +154,14 @@ def _with_trend(
 def _lower_mmd(first: MixtureModel, second: MixtureModel, control: Control) -> MixtureModel:
     """Under the first one's kernel. A likelihood would give too much to fit a few far rows, and the
     MMD weighs rows by their number alone."""
-    rows = first.subset.with_gaussian_noise()  # which is enough to rank starts
+    rows = first.subset
+    if rows.marks is not None:  # the cells that a fit filled in would speak for that fit
+        rows = rows.take(
+            np.argsort(rows.marks.kinds.any(axis=1), kind="stable")[
+                : max(np.sum(~rows.marks.kinds.any(axis=1)), 10)
+            ]
+        )
+    rows = rows.with_gaussian_noise()  # which is enough to rank starts
     judge = replace(replace(first, user_kernel=None).objectives(rows), weighted=False)
 
     def loss(model: MixtureModel) -> float:
@@ -200,6 +213,7 @@ def _better_line(first: MixtureModel, second: MixtureModel, control: Control) ->
 def with_pairing(
     model: MixtureModel, data: Dataset, size: int | None, noise_pairing: str, control: Control
 ) -> MixtureModel:
+    check_skews(data.sample, noise_pairing)
     if noise_pairing == "auto" and data.sample.varied_noise:
         return _with_trend(model, data.sample, size, control)
     return replace(model, measurement=Measurement.without_trend(data.sample, noise_pairing))

@@ -1,9 +1,12 @@
 """Robust coordinates and one-component starts, from equally weighted rows."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..._data.coordinates import Coordinates
 from ..._data.rows import Rows
+from ..._input.marks import MEASURED
 from ..._measurement.trend import gaps
 from ..._resistant.design import Design, least_squares, leverage_weights, whiten
 from ..._resistant.scale import centre_and_scale, grid_step, mad, median
@@ -31,11 +34,26 @@ def _resolution(measured: Floats, residuals: Floats, sds: Floats | None, scale: 
 
 
 def measured_cells(rows: Rows) -> Bools:
-    """(n, d): the cells whose error bar does not mark a gap."""
-    if rows.noise is None or not rows.varied_noise:
-        return np.ones(rows.values.shape, dtype=bool)
-    sds = rows.noise.bars.sds * rows.noise.sizes
-    return ~np.column_stack([gaps(x, bars) for x, bars in zip(rows.values.T, sds.T, strict=True)])
+    """(n, d): the cells that are no limit and no gap, marked as one or by a huge error bar."""
+    measured = (
+        np.ones(rows.values.shape, bool) if rows.marks is None else rows.marks.kinds == MEASURED
+    )
+    if rows.noise is not None and rows.varied_noise:
+        for j, sds in enumerate((rows.noise.bars.sds * rows.noise.sizes).T):
+            if (at := np.flatnonzero(measured[:, j])).size:
+                measured[at, j] = ~gaps(rows.values[at, j], sds[at])
+    return measured
+
+
+def hot_deck(rows: Rows) -> Rows:
+    """With other rows' values in the gaps, so that each column keeps its own law."""
+    if rows.marks is None:
+        return rows
+    values, rng = rows.values.copy(), np.random.default_rng(0)
+    for column, empty in zip(values.T, rows.marks.gaps.T, strict=True):
+        if empty.any() and not empty.all():
+            column[empty] = rng.choice(np.sort(column[~empty]), empty.sum())
+    return replace(rows, values=values)
 
 
 def _standardise(rows: Rows, residuals: Floats, scales: Floats) -> tuple[Floats, Floats, Floats]:
@@ -63,7 +81,11 @@ def mixture_start(rows: Rows) -> NoisyMixture:
     d, columns = rows.values.shape[1], []
     for j, measured in enumerate(measured_cells(rows).T):
         column = rows.select(np.array([j])) if d > 1 else rows
-        column = column if measured.all() else column.take(np.flatnonzero(measured))
+        column = (
+            column
+            if measured.all() or not measured.any()
+            else column.take(np.flatnonzero(measured))
+        )
         scale = centre_and_scale(column.values)[1]
         centre, spread, resolution = _standardise(column, column.values, scale)
         columns.append([centre, np.maximum(spread, scale), resolution])
@@ -125,13 +147,12 @@ def regression_starts(rows: Rows, exact: Design) -> list[NoisyMixture]:
     all rows together show it. It can also be caught by a tight clump of outliers, which the rows
     with ordinary covariates leave out.
     """
-    table = np.hstack([rows.values, rows.covariates])
+    table, measured = np.hstack([rows.values, rows.covariates]), measured_cells(rows)
     centre, scale = centre_and_scale(table)
-    usable, complete = (
-        (np.abs(table - centre) / 1e30 < scale).all(axis=1),
-        measured_cells(rows).all(axis=1),
-    )
-    rows = rows.take(np.flatnonzero(usable & (complete | (complete.sum() < 3 * table.shape[1]))))
+    usable = (np.abs(table - centre) / 1e30 < scale).all(axis=1)
+    choices = (usable & measured.all(axis=1), usable & measured[:, -1], usable)
+    usable = next((rows for rows in choices if rows.sum() >= 3 * table.shape[1]), usable)
+    rows = hot_deck(rows).take(np.flatnonzero(usable))
     y, n = rows.values[:, -1], len(rows)
     X = np.hstack([rows.values[:, :-1], rows.covariates])
     design = whiten(X) if rows.values.shape[1] > 1 else exact

@@ -1,0 +1,96 @@
+"""The random lines and mixtures again, as tables are published: with limits, gaps, asymmetric error
+bars and a selection, alone and together."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from . import _problems as complete
+from ._problems import Problem
+
+_FACTORS = ["limits", "gaps", "asymmetric", "selection"]
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """A selection on the last column, which is sharp if its width is zero."""
+
+    edge: float
+    width: float
+
+    def __call__(self, X: Any, y: Any = None) -> Any:
+        margins = (X[:, -1] if y is None else y) - self.edge
+        return special.expit(margins / self.width) if self.width else 1.0 * (margins > 0)
+
+
+def _published(
+    rng: Any, problem: Problem, values: Any, errors: Any, bars: Any
+) -> tuple[Problem, Any]:
+    """`errors` are those in the `values`. Gives the table's columns by the names of their arguments."""
+    (n, d), factors = values.shape, problem.factors
+    chosen = [name for name in _FACTORS if rng.random() < 0.3] or [str(rng.choice(_FACTORS))]
+    noisy, clean = bars.any(axis=0), np.arange(n) >= round(factors["share"] * n)
+    table = {
+        "values": values,
+        "err": bars,
+        "upper": np.zeros((n, d), bool),
+        "lower": np.zeros((n, d), bool),
+    }
+    if "asymmetric" in chosen:
+        ratios = 3 ** rng.uniform(-1, 1, d)
+        down, up = 2 * bars / (1 + ratios), 2 * bars * ratios / (1 + ratios)
+        sides = np.where(rng.random((n, d)) < ratios / (1 + ratios), -up, down)
+        values += np.where(clean[:, None], sides * np.abs(errors) / (bars + 1e-300) - errors, 0)
+        table |= {"err": down, "err_plus": up}
+    seen, spread = np.ones(n, bool), np.subtract(*np.quantile(values[clean], [0.75, 0.25], axis=0))
+    if "selection" in chosen:
+        edge = np.quantile(values[clean, -1], rng.uniform(0.1, 0.5))
+        problem.estimator.selection = Threshold(edge, rng.choice([0, 0.2]) * spread[-1])
+        seen = rng.random(n) < problem.estimator.selection(values)
+    some = [j for j in range(d) if noisy[j] and (j == d - 1 or rng.random() < 0.4)]
+    for j in some * ("limits" in chosen):
+        sign, share = rng.choice([-1, 1]), rng.uniform(0.1, 0.6)
+        limits = np.quantile(sign * values[clean & seen, j], share) + rng.choice([0, 0.3]) * spread[
+            j
+        ] * rng.normal(size=n)
+        beyond = table["upper" if sign > 0 else "lower"][:, j] = sign * values[:, j] < limits
+        values[beyond, j] = sign * limits[beyond]
+    for j in some * ("gaps" in chosen):
+        values[rng.random(n) < rng.uniform(0.1, 0.7), j] = np.nan
+    factors = factors | {"n": int(seen.sum()), "incomplete": "+".join(chosen)}
+    return replace(problem, factors=factors), {name: part[seen] for name, part in table.items()}
+
+
+def _enough(table: Any) -> bool:
+    """Ten measured values in each column, for each column."""
+    measured = ~(np.isnan(table["values"]) | table["upper"] | table["lower"])
+    return bool(measured.sum(axis=0).min() >= 10 * measured.shape[1])
+
+
+def _until_enough(rng: Any, largest: int, make: Any) -> tuple[Problem, Any]:
+    """With error bars that do not follow the value, which a cut would make impossible to see."""
+    while True:
+        problem = make(rng, largest)
+        if problem.factors["bars"] in ("equal", "spread"):
+            given = problem.arguments
+            values = np.column_stack([given[name] for name in ("X", "y") if name in given])
+            bars = np.column_stack([given[name] for name in given if name.endswith("err")])
+            problem, table = _published(rng, problem, values, values - problem.true_values, bars)
+            if _enough(table):
+                return problem, table
+
+
+def line(rng: Any, largest: int) -> Problem:
+    problem, table = _until_enough(rng, largest, complete.noisy_line)
+    values = table.pop("values")
+    arguments = {"X": values[:, :-1], "y": values[:, -1]}
+    for name, part in table.items():
+        arguments |= {f"x_{name}": part[:, :-1], f"y_{name}": part[:, -1]}
+    return replace(problem, arguments=arguments)
+
+
+def mixture(rng: Any, largest: int) -> Problem:
+    problem, table = _until_enough(rng, largest, complete.mixture)
+    return replace(problem, arguments={"X": table.pop("values"), **table})

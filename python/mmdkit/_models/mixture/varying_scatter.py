@@ -1,0 +1,142 @@
+"""Finds a trend in a line's scatter, by Fisher scoring on the rows' gradients in their variances."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from ..._data.rows import Rows
+from ..._engine.control import Control
+from ..._resistant.background import most_outliers
+from ..._resistant.design import regularised, whiten
+from ..._typing import Floats
+from .likelihood import ROUGH
+from .model import MixtureModel
+from .outliers import line_residuals
+from .scatter_trend import ScatterTrend
+
+# The levels of the tests for a trend to be tried, which only saves time, and for it to be used.
+_TRIED, _USED = 0.05, 0.005
+_STEPS = 12
+_MOST_ROWS = 50_000
+_LEAST_START = 0.05  # in z: a scatter that is lost in the noise has no gradient in its logarithm
+_WIDEST_RATIO = 1e8  # of two rows' variances
+
+
+class _Evidence(NamedTuple):
+    model: MixtureModel  # with the line at its best
+    log_likelihood: float
+    # For each row: the gradient in its log variance, that gradient's variance, and its weight.
+    scores: Floats
+    information: Floats
+    inliers: Floats
+
+
+def _evidence(model: MixtureModel, rows: Rows, most: float) -> _Evidence:
+    law, shape, unit = model.law, model.law.parametrisation, rows.row_weight
+    rows, factors = model.weighed(rows, most)
+    robust = most > 0 and not model.measurement.strong
+    likelihood = law.native(
+        replace(rows, weights=rows.weights * factors), law.nodes(rows, ROUGH), robust=robust
+    )
+    found = likelihood.climb(law.estimate, most * robust, unit, 30, 0.05, model.fixed(shape), None)
+    law = law.at(found.at)
+    variances = law.mixture.line[-1] * (1 if law.scatter_trend is None else law.scatter_trend(rows))
+    spreads = np.array(np.broadcast_to(law.row_spreads(rows), rows.values.shape))
+    spreads[:, -1] = variances + law.coordinates.floor[-1]
+    totals = line_residuals(law.coordinates, rows, np.zeros_like(spreads), spreads)[1][:, 0]
+    inliers = factors * (1 - likelihood.posterior(found.at, False)[1])
+    scores = factors * likelihood.row_scores(found.at)[:, shape.line_end - 1]
+    if rows.marks is not None:  # a limit tells about half as much
+        inliers = inliers * ~rows.marks.gaps[:, -1] / (1 + rows.marks.limits[:, -1])
+    jacobian = (
+        np.log(np.abs(np.diag(law.coordinates.map))).sum() * np.sum(rows.weights * factors) / unit
+    )
+    return _Evidence(
+        model.at(law),
+        found.log_likelihood + jacobian,
+        scores * variances,
+        inliers * (variances / totals) ** 2 / 2,
+        inliers,
+    )
+
+
+def _inverse_information(full: Floats, evidence: _Evidence) -> Floats:
+    """With a weak prior, for the rows whose scatter is lost in their noise."""
+    return np.asarray(np.linalg.inv(regularised(full.T * evidence.information @ full, 0.1)))
+
+
+def _inflation(evidence: _Evidence) -> float:
+    """The variance of the scores over what Gaussian scatter would give them."""
+    return max(float(evidence.scores @ evidence.scores / (evidence.information.sum() + 1e-300)), 1)
+
+
+def with_scatter_trend(
+    model: MixtureModel, sample: Rows, forced: bool, control: Control
+) -> tuple[MixtureModel, float]:
+    """The model as it is, unless the rows show a trend. Also gives the variance of log scatter²."""
+    rows, most, law = model.subset, most_outliers(control.inlier_fraction), model.law
+    m, inverse = law.parametrisation.m, law.coordinates.inverse
+    mean, covariance = law.mixture.moments()
+    centre = np.append((law.coordinates.origin + inverse @ mean)[:m], law.coordinates.centre)
+    spreads = np.diag(inverse @ (covariance + np.diag(law.coordinates.floor)) @ inverse.T)[:m]
+    trend = ScatterTrend(centre, spreads, 0 * centre, 0.0, 0.0, 0.0)
+    x = trend.covariates(rows)
+    design = whiten(x)
+    full, constant = design.with_intercept(x), _evidence(model, rows, most)
+    evidence, slopes = constant, full.shape[1] - 1
+    if constant.model.law.mixture.line[-1] < _LEAST_START:
+        lifted = constant.model.law.with_scatter(_LEAST_START)
+        evidence = _evidence(replace(constant.model, law=lifted, known_scatter=True), rows, most)
+
+    rest = evidence.scores - evidence.information * evidence.scores.sum() / (
+        evidence.information.sum() + 1e-300
+    )
+    gradient = rest @ full
+    statistic = gradient @ _inverse_information(full, evidence) @ gradient / _inflation(evidence)
+    if not slopes or not (forced or special.chdtrc(slopes, statistic) < _TRIED):
+        return model, 0.0
+
+    if len(sample) > len(rows):
+        rows = sample.evenly_weighted(_MOST_ROWS)
+        full = design.with_intercept(trend.covariates(rows))
+        constant, evidence = (_evidence(each.model, rows, most) for each in (constant, evidence))
+    coef = np.zeros(1 + slopes)
+    for _ in range(_STEPS):
+        step = _inverse_information(full, evidence) @ (evidence.scores @ full)
+        kept, law = evidence.inliers > 0.25, evidence.model.law
+        if not kept.any():
+            return model, 0.0
+        moves = full[kept] @ step
+        gain = step @ (evidence.scores @ full) / 2
+        coef[0] = (
+            0
+            if law.scatter_trend is None
+            else law.scatter_trend.level + law.scatter_trend.slopes @ design.centre
+        )
+        coef += step / max(np.quantile(np.abs(moves), 0.95) / 1.5, 1)
+        logs = full[kept] @ coef
+        logs = np.maximum(logs, logs.max() - np.log(_WIDEST_RATIO))
+        level, own = special.logsumexp(logs) - np.log(len(logs)), design.basis @ coef[1:]
+        trend = trend._replace(
+            slopes=own,
+            level=coef[0] - level - own @ design.centre,
+            low=logs.min() - level,
+            high=logs.max() - level,
+        )
+        law = replace(law.with_scatter(law.mixture.line[-1] * np.exp(level)), scatter_trend=trend)
+        evidence = _evidence(replace(evidence.model.at(law), known_scatter=True), rows, most)
+        if gain < 0.05:
+            break
+    spare = max(len(rows) - 2 * slopes - 2, 1) / len(rows)
+    gain = (
+        2 * max(evidence.log_likelihood - constant.log_likelihood, 0) * spare / _inflation(evidence)
+    )
+    if not (forced or special.chdtrc(slopes, gain) < _USED):
+        return model, 0.0
+    shares = trend(rows) * evidence.inliers
+    reach = shares @ full / shares.sum()
+    return evidence.model, float(reach @ _inverse_information(full, evidence) @ reach) * _inflation(
+        evidence
+    )
