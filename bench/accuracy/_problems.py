@@ -25,6 +25,7 @@ class Problem:
     factors: dict[str, Any] = field(default_factory=dict)
     # Maximum likelihood's estimates of the truth, which problems without outliers are held against.
     likeliest: Callable[["Problem"], Any] | None = None
+    true_values: Any = None  # of the columns that have error bars
 
     def fit(self) -> Any:
         return self.estimator.fit(**self.arguments)
@@ -138,7 +139,8 @@ def noisy_line(rng: Any, largest: int) -> Problem:
     X, x_err = true.copy(), np.zeros((n, d))
     for j in np.flatnonzero(~dummies & (rng.random(d) < 0.7)):
         X[:, j], x_err[:, j] = _measure(rng, true[:, j], bars, size)
-    y, y_err = _measure(rng, true @ coef + residuals, bars, size)
+    true = np.column_stack([true, true @ coef + residuals])
+    y, y_err = _measure(rng, true[:, -1], bars, size)
     kind, count = _outliers(rng, n, _IN_REGRESSIONS)
     _spoil_covariates(rng, X, dummies, kind, count)
     _spoil_response(rng, y, X @ coef, np.sqrt(sd**2 + y_err**2 + x_err**2 @ coef**2), kind, count)
@@ -152,7 +154,7 @@ def noisy_line(rng: Any, largest: int) -> Problem:
         "share": count / n,
     }
     arguments = {"X": X, "y": y, "x_err": x_err, "y_err": y_err}
-    return Problem(mk.ErrorsInVariablesRegressor(), arguments, coef, _slopes, factors)
+    return Problem(mk.ErrorsInVariablesRegressor(), arguments, coef, _slopes, factors, without_background, true)
 
 
 def regression(rng: Any, largest: int) -> Problem:
@@ -309,7 +311,7 @@ def mixture(rng: Any, largest: int) -> Problem:
         return mean, errors, mean[:, None] + np.outer(errors, [-1, 1]) * estimates.multiplier(0.95)
 
     factors = {"n": n, "d": d, "bars": bars, "size": size, "outliers": kind, "share": bad / n}
-    return Problem(mk.DeconvolutionMixture(), {"X": X, "err": err}, weights @ means, read, factors)
+    return Problem(mk.DeconvolutionMixture(), {"X": X, "err": err}, weights @ means, read, factors, without_background, true)
 
 
 KINDS = {

@@ -1,6 +1,6 @@
 """Cells that are not Gaussian measurements, as the core takes them; see cpp/simd/site_ops.hpp."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
