@@ -28,7 +28,7 @@ class Threshold:
 def _published(
     rng: Any, problem: Problem, values: Any, errors: Any, bars: Any
 ) -> tuple[Problem, Any]:
-    """`errors` are those in the `values`. Gives the table's columns by the names of their arguments."""
+    """`errors` are those in the `values`. Gives the table by the names of its arguments."""
     (n, d), factors = values.shape, problem.factors
     chosen = [name for name in _FACTORS if rng.random() < 0.3] or [str(rng.choice(_FACTORS))]
     noisy, clean = bars.any(axis=0), np.arange(n) >= round(factors["share"] * n)

@@ -154,7 +154,9 @@ def noisy_line(rng: Any, largest: int) -> Problem:
         "share": count / n,
     }
     arguments = {"X": X, "y": y, "x_err": x_err, "y_err": y_err}
-    return Problem(mk.ErrorsInVariablesRegressor(), arguments, coef, _slopes, factors, without_background, true)
+    return Problem(
+        mk.ErrorsInVariablesRegressor(), arguments, coef, _slopes, factors, without_background, true
+    )
 
 
 def regression(rng: Any, largest: int) -> Problem:
@@ -311,7 +313,15 @@ def mixture(rng: Any, largest: int) -> Problem:
         return mean, errors, mean[:, None] + np.outer(errors, [-1, 1]) * estimates.multiplier(0.95)
 
     factors = {"n": n, "d": d, "bars": bars, "size": size, "outliers": kind, "share": bad / n}
-    return Problem(mk.DeconvolutionMixture(), {"X": X, "err": err}, weights @ means, read, factors, without_background, true)
+    return Problem(
+        mk.DeconvolutionMixture(),
+        {"X": X, "err": err},
+        weights @ means,
+        read,
+        factors,
+        without_background,
+        true,
+    )
 
 
 KINDS = {

@@ -16,9 +16,19 @@ DOWN, UP, SHAPE_PARAMETER = 0.3, 0.9, 4.0
 RESPONSES = {
     "logistic": (0, 1.0, 0.0, lambda eta: stats.bernoulli(special.expit(eta)).pmf(1)),
     "poisson": (1, 3.0, np.log(3), lambda eta: stats.poisson(np.exp(eta)).pmf(3)),
-    "negative binomial": (2, 3.0, np.log(3), lambda eta: stats.nbinom(4, 4 / (4 + np.exp(eta))).pmf(3)),
+    "negative binomial": (
+        2,
+        3.0,
+        np.log(3),
+        lambda eta: stats.nbinom(4, 4 / (4 + np.exp(eta))).pmf(3),
+    ),
     "gamma": (3, 2.0, np.log(2), lambda eta: stats.gamma(4, scale=np.exp(eta) / 4).pdf(2)),
-    "beta": (4, 0.3, special.logit(0.3), lambda eta: stats.beta(4 * special.expit(eta), 4 * special.expit(-eta)).pdf(0.3)),
+    "beta": (
+        4,
+        0.3,
+        special.logit(0.3),
+        lambda eta: stats.beta(4 * special.expit(eta), 4 * special.expit(-eta)).pdf(0.3),
+    ),
 }
 
 
@@ -30,13 +40,25 @@ class Case:
         self.variances = rng.uniform(0.1, 0.5, (N, 2)) * (self.kinds < SPLIT)
         self.weights, self.scatter = rng.uniform(1, 2, N), rng.uniform(0, 0.1, N)
         number, y, self.recorded, self.density = RESPONSES[response]
-        numbers = np.where((self.kinds == SMOOTH)[..., None], [y, self.recorded, 1.0], [DOWN, UP, 0])
+        numbers = np.where(
+            (self.kinds == SMOOTH)[..., None], [y, self.recorded, 1.0], [DOWN, UP, 0]
+        )
         laws = np.tile([number, SHAPE_PARAMETER, np.log(SHAPE_PARAMETER), 0, 0, 0], (2, 1))
         sites = np.dstack([self.kinds, numbers]), laws, np.linalg.inv(TO_Z)
         nodes = _core.fit.NoiseNodes(np.ones(1), np.ones((1, 2, 2)), np.zeros((1, 2)))
         self.native = _core.fit.MixtureLikelihood(
-            self.values, self.covariates, self.weights, self.variances, None, nodes, TO_Z, np.zeros(2),
-            np.zeros(N, int), np.full(N, -1e300), self.scatter, sites,
+            self.values,
+            self.covariates,
+            self.weights,
+            self.variances,
+            None,
+            nodes,
+            TO_Z,
+            np.zeros(2),
+            np.zeros(N, int),
+            np.full(N, -1e300),
+            self.scatter,
+            sites,
         )
 
     def at(self, theta):
@@ -58,25 +80,38 @@ class Case:
         step, inverse = 0.02, np.linalg.inv(TO_Z)
         grid = step * (np.arange(-450, 450) + 0.5)
         axes = [np.zeros(1) if kind == MEASURED else grid for kind in self.kinds[row]]
-        factors = [np.ones(1) if k == MEASURED else step * self.site(k, grid) for k in self.kinds[row]]
+        factors = [
+            np.ones(1) if k == MEASURED else step * self.site(k, grid) for k in self.kinds[row]
+        ]
         points, total = np.dstack(np.meshgrid(*axes, indexing="ij")), 0
         for weight, mean, covariance in zip(weights, means, covariances, strict=True):
             covariance = inverse @ (covariance + np.diag([0, self.scatter[row]])) @ inverse.T
             centre = inverse @ (mean + shift @ self.covariates[row] - self.values[row])
-            density = stats.multivariate_normal(centre, covariance + np.diag(self.variances[row])).pdf(points)
+            density = stats.multivariate_normal(
+                centre, covariance + np.diag(self.variances[row])
+            ).pdf(points)
             total += weight * factors[0] @ density.reshape(points.shape[:2]) @ factors[1]
         return np.log(total * np.linalg.det(inverse))
 
 
 def differences(function, theta, step=1e-5):
-    return np.array([function(theta + move) - function(theta - move) for move in step * np.eye(len(theta))]).T / (2 * step)
+    return np.array(
+        [function(theta + move) - function(theta - move) for move in step * np.eye(len(theta))]
+    ).T / (2 * step)
 
 
 @pytest.mark.parametrize(
     ("kinds", "accuracy"),
     [
-        ((MEASURED, MEASURED), 1e-10), ((GAP, MEASURED), 1e-8), ((GAP, GAP), 1e-6), ((MEASURED, UPPER), 1e-3),
-        ((LOWER, MEASURED), 1e-3), ((SPLIT, MEASURED), 1e-5), ((UPPER, LOWER), 5e-3), ((SPLIT, SPLIT), 5e-3), ((SPLIT, UPPER), 5e-3),
+        ((MEASURED, MEASURED), 1e-10),
+        ((GAP, MEASURED), 1e-8),
+        ((GAP, GAP), 1e-6),
+        ((MEASURED, UPPER), 1e-3),
+        ((LOWER, MEASURED), 1e-3),
+        ((SPLIT, MEASURED), 1e-5),
+        ((UPPER, LOWER), 5e-3),
+        ((SPLIT, SPLIT), 5e-3),
+        ((SPLIT, UPPER), 5e-3),
     ],
     ids=str,
 )

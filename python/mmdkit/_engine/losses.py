@@ -28,7 +28,7 @@ class Value(NamedTuple):
 
 
 def inverse_root(information: Floats, units: Floats) -> Floats:
-    """A root of the inverse of one row's information in `units`, which may be indefinite or flat."""
+    """An inverse root of one row's information in `units`, which may be indefinite or flat."""
     values, vectors = np.linalg.eigh(information * np.outer(units, units))
     return np.asarray(vectors / np.sqrt(np.abs(values) + 0.01))
 

@@ -33,7 +33,8 @@ def unseen_notes(seen: tuple[float, float] | None) -> list[tuple[str, type[Warni
     note = f"The selection lets about {share:.0%} of the population through"
     if error < _VAGUE and share > 0.02:
         return [(f"{note}; the rest is known from the model's shape alone.", None)]
-    message = f"Not identified: the unseen part of the law. {note}, but the data allow a very different share."
+    message = f"Not identified: the unseen part of the law. {note}, "
+    message += "but the data allow a very different share."
     return [(message, IdentificationWarning)]
 
 

@@ -105,7 +105,7 @@ def completions(
 
 
 def completed(law: NoisyMixture, rows: Rows, count: int, rng: np.random.Generator) -> Rows:
-    """With `count` weighted rows in place of each incomplete one. One is a draw by those weights."""
+    """With `count` weighted rows in place of each incomplete one, or with a single draw."""
     if rows.marks is None or not (touched := rows.marks.touched).any():
         return replace(rows, marks=None)
     at, kept = np.flatnonzero(touched), np.flatnonzero(~touched)

@@ -75,7 +75,7 @@ def _conditioned(law: NoisyMixture, rows: Rows, nodes: Nodes) -> _Responses:
 
 
 def _given_seen(law: NoisyMixture, rows: Rows, nodes: Nodes) -> _Responses:
-    """Over the completions of incomplete covariates. y's unequal bars count by their two moments."""
+    """Over the completions of the covariates. Unequal bars on y count by their two moments."""
     if rows.marks is None:
         return _conditioned(law, rows, nodes)
     n, kinds, (down, up) = len(rows), rows.marks.kinds.copy(), sides(rows)

@@ -93,7 +93,7 @@ def log_seen(law: NoisyMixture, rows: Rows, selection: Selection) -> Floats:
 
 
 def with_unseen(law: NoisyMixture, selection: Selection, count: int, rows: Rows) -> Rows:
-    """The population: these rows, and `count` sets of weighted draws of those that were not seen."""
+    """The population: these rows, and `count` sets of weighted draws of the unseen ones."""
     unseen, parents = draw_until_seen(law, rows, selection, count, True)[0].part(False)
     whole = rows.take(np.append(np.arange(len(rows)), parents))
     marks = whole.marks
@@ -137,7 +137,7 @@ class Contrasts:
         if not len(draws.rows):
             raise ValueError("selection is zero for nearly all rows that resemble those of X")
         self.own, self.others = ratios(rows, np.arange(n)), ratios(draws.rows, draws.parents)
-        # That an incomplete row was seen tells of its open cells too: r gains the factor E_θ s / E₀ s.
+        # Being seen tells of a row's open cells too: r gains the factor E_θ s / E₀ s.
         self.filled: _Ratios | None = None
         if rows.marks is not None and (at := np.flatnonzero(rows.marks.kinds.any(axis=1))).size:
             filled, shares = completions(

@@ -74,8 +74,8 @@ def _widen(result: FitResult[MixtureModel], extra: Floats) -> None:
 def _on_completed(
     likeliest: FitResult[MixtureModel], data: Dataset, selection: Selection | None, control: Control
 ) -> FitResult[MixtureModel]:
-    """convMMD on pseudo-rows from the likelihood's fit. That fit is efficient, so the MMD's variance
-    is that of the pseudo-rows, were they real, plus what the likelihood loses for their not being."""
+    """convMMD on pseudo-rows from the likelihood's fit. That fit is efficient, so the variance
+    is the MMD's on real rows like these, plus what the likelihood loses for lack of them."""
     law = likeliest.model.law
 
     def complete(rows: Rows) -> Rows:
@@ -107,6 +107,10 @@ def _flagged(model: MixtureModel, law: NoisyMixture, rows: Rows) -> Bools:
     return law.outlier_scores(model.measurement.corrected(rows)[1]) > 0.5
 
 
+def _of_size(model: MixtureModel, request: Request, control: Control, size: int) -> NoisyMixture:
+    return _held(replace(model, law=resized(model.law, model.subset, size, control)), request).law
+
+
 def _under_selection(
     model: MixtureModel, data: Dataset, request: Request, control: Control
 ) -> Outcome:
@@ -126,15 +130,7 @@ def _under_selection(
         inner = replace(selected.inner, subset=search_rows(inliers.sample))
         selected = replace(selected, inner=_held(inner, request) if judgement == 0 else inner)
         if judgement == 0 and request.size is None and len(inner.law.mixture.weights) > 1:
-            selected = with_best_size(
-                selected,
-                lambda size: (
-                    _held(
-                        replace(inner, law=resized(inner.law, inner.subset, size, control)), request
-                    ).law
-                ),
-                control,
-            )
+            selected = with_best_size(selected, partial(_of_size, inner, request, control), control)
         found = driver.fit(selected, inliers, solver)
         selected = found.model
     result = FitResult(

@@ -1,4 +1,4 @@
-"""Finds a trend in a line's scatter, by Fisher scoring on the rows' gradients in their variances."""
+"""Finds a trend in a line's scatter, by Fisher scoring in the rows' log variances."""
 
 from dataclasses import replace
 from typing import NamedTuple
