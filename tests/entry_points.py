@@ -215,6 +215,12 @@ ENTRIES = {
     },
     **{f"{name}.score": _method(name, "score", roles) for name, (_, roles) in ESTIMATORS.items()},
     **{f"{name}.bootstrap": _bootstrap(name) for name in ESTIMATORS},
+    "MMDRegressor.fit with an offset": Entry(
+        _fit("MMDRegressor"), LINE | {"offset": "row_sd"}, min_rows=2
+    ),
+    "MMDClassifier.predict_proba with an offset": _method(
+        "MMDClassifier", "predict_proba", ROWS | {"offset": "row_sd"}
+    ),
     f"{_MIXTURE}.score_samples": _method(_MIXTURE, "score_samples", ROWS, gaps=("X",)),
     f"{_MIXTURE}.confidence_band": _method(_MIXTURE, "confidence_band", ROWS),
     f"{_MIXTURE}.denoise": _method(_MIXTURE, "denoise", NOISY),

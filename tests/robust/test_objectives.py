@@ -12,11 +12,11 @@ from mmdkit._data.rows import Rows
 from mmdkit._input import ErrorBars
 from mmdkit._measurement.blurs import kernel_blurs
 from mmdkit._measurement.measurement import Measurement
+from mmdkit._models.glm.columns import Columns
 from mmdkit._models.glm.families import FAMILIES, Logistic
 from mmdkit._models.glm.objectives import PilotFit
-from mmdkit._models.glm.pilot import SetAside
 from mmdkit._models.laws.nodes import NodeLaw
-from mmdkit._resistant.design import whiten
+from mmdkit._resistant.rings import SetAside
 from mmdkit.noise._measurement import read_noise
 from tests.reference import robust as reference
 from tests.robust.cases import (
@@ -93,9 +93,17 @@ def pilot_fit(name, rows, kernel=None, kernel_x=None):
     family = Logistic() if name == "logistic" else FAMILIES[name]
     dispersion = SCALES[name] ** (2 if name == "gaussian" else 1)
     free, coef = family.dispersion_direction is not None, np.array([0.5, 0.5, -0.3])
-    design = whiten(rows.covariates)
+    columns, kernels = Columns.of(rows.covariates), {"user_kernel": kernel, "kernel_x": kernel_x}
     return PilotFit(
-        family, design, coef, dispersion, free, kernel, kernel_x, False, SetAside(), rows
+        family,
+        columns,
+        coef,
+        dispersion,
+        free,
+        tapered=False,
+        aside=SetAside(),
+        subset=rows,
+        **kernels,
     )
 
 

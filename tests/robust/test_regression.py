@@ -75,7 +75,8 @@ def test_recovers_the_truth_among_leverage_points_and_pickles(family, rng):
 def test_the_solvers_agree_and_a_kernel_on_x_is_consistent(family, rng):
     X, y = regression_data(family, 400, rng)
     sgd = regression(family, solver="sgd", random_state=0).fit(X, y)
-    assert_line(regression(family).fit(X, y), line(sgd)[0], 0.5)
+    exact = regression(family, **({} if family == "logistic" else {"refine": False}))
+    assert_line(exact.fit(X, y), line(sgd)[0], 0.5)
     assert_line(regression(family, kernel_x=K.Laplace(0.2)).fit(X, y), COEF)
 
 

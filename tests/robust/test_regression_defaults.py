@@ -221,7 +221,7 @@ def test_a_varying_scale_is_reported_and_drawn_from(rng):
 
 def test_a_heavy_tail_that_holds_much_of_the_total_is_reported():
     costs = table("Ecdat", "MedExp").query("med > 0")
-    with pytest.warns(InlierFractionWarning, match="fitted mean is only [34]"):
+    with pytest.warns(InlierFractionWarning, match="fitted mean is only [67]"):
         fit = mk.MMDRegressor("gamma").fit(costs[["lc", "ndisease", "health", "age"]], costs.med)
     assert "much of the total" in " ".join(str(fit.summary()).split())
 

@@ -1,9 +1,8 @@
 """Robust logistic regression by minimum MMD."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import special
@@ -14,7 +13,6 @@ from sklearn.utils.validation import column_or_1d
 
 from .._dask import is_dask_array
 from .._data.load import load
-from .._data.read import make_rows
 from .._data.rows import Rows
 from .._input import Table, check_same_rows, make_rng, read_labels, read_vector
 from .._models.glm.families import Logistic
@@ -23,6 +21,7 @@ from .._typing import Data, Floats, Seed
 from ..kernels import Kernel
 from .base import read_covariates
 from .intervals import ClassifierIntervals
+from .linear_predictor import OFFSET, response_rows
 
 
 def _read_labels(y: Data) -> Any:
@@ -48,7 +47,7 @@ def _rows(positive: Any, table: Table, y: Data, **weights: Data) -> Rows:
     labels, rows = read_labels("y", y)
     check_same_rows(table, rows)
     values = np.reshape(labels == positive, (-1, 1)).astype(float)
-    return replace(make_rows(values, None, table, **weights), covariates=table.values)
+    return response_rows(values, table, **weights)
 
 
 def _read(positive: Any, X: Data, y: Data, **weights: Data) -> tuple[Table, Rows]:
@@ -62,6 +61,8 @@ class MMDClassifier(ClassifierMixin, ClassifierIntervals):  # type: ignore[misc]
 
     Parameters
     ----------
+    fit_intercept : bool, default True
+        False holds the intercept at zero.
     kernel_x : Kernel, optional
         A kernel on the covariates, which gives the estimator θ̂ of Alquier & Gerber (2024).
         Without one, this is their θ̃.
@@ -80,8 +81,8 @@ class MMDClassifier(ClassifierMixin, ClassifierIntervals):  # type: ignore[misc]
     coef_stderr_, intercept_stderr_
         Infinite for a parameter that the data do not determine, as when X separates the classes.
     inlier_fraction_, outlier_score_, outliers_
-        As for `MMDEstimator`. A row is an outlier if its label is very unlikely, or if it is in a
-        group that a gap in X cuts off.
+        As for `MMDEstimator`. A row is an outlier if its label is very unlikely, or if it is
+        remote and was set aside.
     kernel_, kernel_x_, solver_, converged_, n_iter_, loss_curve_
 
     Examples
@@ -94,9 +95,14 @@ class MMDClassifier(ClassifierMixin, ClassifierIntervals):  # type: ignore[misc]
     array([2.])
     """
 
+    __metadata_request__decision_function: ClassVar = OFFSET
+    __metadata_request__predict_proba: ClassVar = OFFSET
+    __metadata_request__predict_log_proba: ClassVar = OFFSET
+
     def __init__(
         self,
         *,
+        fit_intercept: bool = True,
         kernel_x: Kernel | None = None,
         kernel: Kernel | None = None,
         solver: str = "auto",
@@ -106,6 +112,7 @@ class MMDClassifier(ClassifierMixin, ClassifierIntervals):  # type: ignore[misc]
         verbose: bool | None = None,
         random_state: Seed = None,
     ) -> None:
+        self.fit_intercept = fit_intercept
         self.kernel_x = kernel_x
         self.kernel = kernel
         self.solver = solver
@@ -125,6 +132,7 @@ class MMDClassifier(ClassifierMixin, ClassifierIntervals):  # type: ignore[misc]
         X: Data,
         y: Data,
         *,
+        offset: Data = None,
         sample_weight: Data = None,
         counts: Data = None,
         groups: Data = None,
@@ -136,6 +144,8 @@ class MMDClassifier(ClassifierMixin, ClassifierIntervals):  # type: ignore[misc]
         X : (n, p) array-like, data frame or Dask array
         y : (n,) array-like
             Labels of two classes.
+        offset : (n,) array-like or float, optional
+            Added to the log odds. Later calls then need one too.
         sample_weight : (n,), optional
             Relative weights, such as a survey's. Their scale does not matter.
         counts : (n,), optional
@@ -148,6 +158,7 @@ class MMDClassifier(ClassifierMixin, ClassifierIntervals):  # type: ignore[misc]
             partial(_read, classes[1]),
             X=X,
             y=y,
+            offset=offset,
             sample_weight=sample_weight,
             counts=counts,
             groups=groups,
@@ -156,32 +167,32 @@ class MMDClassifier(ClassifierMixin, ClassifierIntervals):  # type: ignore[misc]
             raise ValueError("y has 1 class among the rows that have weight; it needs two")
         return self._fit_family(Logistic(), 1.0, table, data, classes_=classes)
 
-    def decision_function(self, X: Data) -> Floats:
+    def decision_function(self, X: Data, *, offset: Data = None) -> Floats:
         """The log odds of ``classes_[1]``, as (n,)."""
-        return self._eta(X)
+        return self._eta(X, offset)
 
-    def predict_proba(self, X: Data) -> Floats:
+    def predict_proba(self, X: Data, *, offset: Data = None) -> Floats:
         """The probability of each class, as (n, 2)."""
-        return np.asarray(special.expit(np.outer(self._eta(X), [-1, 1])))
+        return np.asarray(special.expit(np.outer(self._eta(X, offset), [-1, 1])))
 
-    def predict_log_proba(self, X: Data) -> Floats:
+    def predict_log_proba(self, X: Data, *, offset: Data = None) -> Floats:
         """The logarithm of `predict_proba`."""
-        return np.asarray(special.log_expit(np.outer(self._eta(X), [-1, 1])))
+        return np.asarray(special.log_expit(np.outer(self._eta(X, offset), [-1, 1])))
 
-    def predict(self, X: Data) -> Any:
+    def predict(self, X: Data, *, offset: Data = None) -> Any:
         """The likelier class of each row."""
-        likelier = self._eta(X) > 0
+        likelier = self._eta(X, offset) > 0
         return self.classes_[likelier.astype(np.intp)]
 
-    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+    def score(self, X: Data, y: Data, sample_weight: Data = None, *, offset: Data = None) -> float:
         """The share of rows whose class is predicted."""
         table = self._read_new(X)
-        predicted, labels = self.predict(table), _read_labels(y)
+        predicted, labels = self.predict(table, offset=offset), _read_labels(y)
         weights = _rows(self.classes_[1], table, y, sample_weight=sample_weight).weights
         return float(accuracy_score(labels, predicted, sample_weight=weights))
 
-    def sample(self, X: Data, random_state: Seed = None) -> Any:
+    def sample(self, X: Data, random_state: Seed = None, *, offset: Data = None) -> Any:
         """Draw one label for each row of X. The seed defaults to the estimator's."""
-        eta = self._eta(X)
+        eta = self._eta(X, offset)
         rng = make_rng(self.random_state if random_state is None else random_state)
         return self.classes_[(eta > rng.logistic(size=len(eta))).astype(np.intp)]

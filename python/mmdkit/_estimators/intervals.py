@@ -35,11 +35,13 @@ def response_moments(family: Family, eta: Floats, dispersions: Any) -> tuple[Flo
     return mean, family.slope(mean) ** 2 / family.information(eta, dispersions)
 
 
-def mean_band(fit: LinearPredictor, X: Data, level: float) -> Floats:
+def mean_band(fit: LinearPredictor, X: Data, level: float, offset: Data) -> Floats:
     """The inverse link of η ± t · se(η)."""
     table = fit._read_new(X)
     reach = fit._estimates.band(table.values - fit._centre, check_number("level", level, 0, 1))
-    return np.asarray(family_of(fit, table.values)[0].mean(fit._eta(table)[:, None] + reach))
+    return np.asarray(
+        family_of(fit, table.values)[0].mean(fit._eta(table, offset)[:, None] + reach)
+    )
 
 
 def _response_quantiles(
@@ -69,10 +71,13 @@ def _response_quantiles(
     return back(quantiles(cdf, least, family.link(top), level, 1e-9))
 
 
-def response_interval(fit: LinearPredictor, X: Data, level: float) -> Floats:
+def response_interval(fit: LinearPredictor, X: Data, level: float, offset: Data) -> Floats:
     """The central interval of a new y, with the uncertainty of η."""
     table = fit._read_new(X)
-    eta, variances = fit._eta(table), fit._estimates.line_variances(table.values - fit._centre)
+    eta, variances = (
+        fit._eta(table, offset),
+        fit._estimates.line_variances(table.values - fit._centre),
+    )
     family, dispersions = family_of(fit, table.values)
     level = check_number("level", level, 0, 1)
     if isinstance(family, Gaussian):
@@ -87,26 +92,26 @@ def response_interval(fit: LinearPredictor, X: Data, level: float) -> Floats:
 
 
 class RegressorIntervals(LinearPredictor):
-    def confidence_band(self, X: Data, level: float = 0.95) -> Floats:
+    def confidence_band(self, X: Data, level: float = 0.95, *, offset: Data = None) -> Floats:
         """Pointwise limits of the mean of y, as (n, 2). They leave out the spread of y about it."""
-        return mean_band(self, X, level)
+        return mean_band(self, X, level, offset)
 
-    def predict_interval(self, X: Data, *, level: float = 0.95) -> Floats:
+    def predict_interval(self, X: Data, *, offset: Data = None, level: float = 0.95) -> Floats:
         """The central interval of a new y that is no outlier, as (n, 2).
 
         It includes the uncertainty of the coefficients. For counts the ends are whole numbers
         that belong to the interval, which therefore covers at least `level`.
         """
-        return response_interval(self, X, level)
+        return response_interval(self, X, level, offset)
 
     def _ratio_name(self) -> str | None:
         return _RATIOS.get(self._family, "mean ratio")
 
 
 class ClassifierIntervals(LinearPredictor):
-    def confidence_band(self, X: Data, level: float = 0.95) -> Floats:
+    def confidence_band(self, X: Data, level: float = 0.95, *, offset: Data = None) -> Floats:
         """Pointwise limits of the probability of ``classes_[1]``, as (n, 2)."""
-        return mean_band(self, X, level)
+        return mean_band(self, X, level, offset)
 
     def _ratio_name(self) -> str | None:
         return "odds ratio"

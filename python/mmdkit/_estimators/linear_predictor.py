@@ -1,25 +1,28 @@
 """What the regressor and the classifier share as estimators."""
 
-import warnings
 from collections.abc import Sequence
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from .._data.dataset import Dataset
-from .._data.rows import PILOT_ROWS, Rows, check_enough_rows
+from .._data.read import make_rows
+from .._data.rows import Rows, check_enough_rows
 from .._engine import driver
+from .._engine.bootstrap import BootstrapResult
 from .._engine.control import Control
-from .._input import Table
+from .._input import Table, check_same_rows, read_vector
+from .._models.glm.columns import Columns
 from .._models.glm.families import Family, Gaussian, Logistic, NegativeBinomial
 from .._models.glm.misfit import misfits
 from .._models.glm.model import GeneralisedLinearModel, diagnosed, judged
 from .._models.glm.objectives import PilotFit
-from .._models.glm.pilot import SetAside, find_start
+from .._models.glm.pilot import find_start, pilot_rows
 from .._models.glm.start import Scatter, resolution
 from .._models.laws.support import into_support
-from .._resistant.design import whiten
-from .._resistant.scale import median
+from .._resistant.rings import SetAside
 from .._typing import Data, Floats
 from ..kernels._base import check_kernel
 from .base import Fitted, MinimumMMD, estimate_attributes
@@ -28,47 +31,68 @@ _MOST_COLUMNS = 2500  # the Hessian is dense, and each of its columns costs a pa
 _HIDDEN_ROWS = 3  # how many rows a robust fit can pass close to, for each coefficient
 
 
-class LinearPredictor(MinimumMMD):
-    """Subclasses also take `kernel` and `kernel_x`."""
+OFFSET = {"offset": True}  # what metadata routing asks for by default
 
-    def _pilot(self, family: Family, scatter: Scatter, table: Table, sample: Rows) -> PilotFit:
-        # Where events are rare, a pilot needs all the rows that it can get.
-        sparse = family.model._discrete and np.mean(sample.values != median(sample.values)) < 0.1
-        count = max(PILOT_ROWS * (50 if sparse else 1), 20 * table.d)
-        subset = sample.evenly_weighted(count)
+
+def read_offsets(offset: Data, X: Table) -> Floats | None:
+    """(n,), from one number a row or one for all."""
+    if offset is None:
+        return None
+    table = read_vector("offset", np.full(X.n, offset) if np.isscalar(offset) else offset)
+    check_same_rows(X, table)
+    return table.values[:, 0]
+
+
+def response_rows(values: Floats, X: Table, offset: Data = None, **weights: Data) -> Rows:
+    rows = make_rows(values, None, X, **weights)
+    return replace(rows, covariates=X.values, offsets=read_offsets(offset, X))
+
+
+class LinearPredictor(MinimumMMD):
+    """Subclasses also take `fit_intercept`, `kernel` and `kernel_x`."""
+
+    __metadata_request__fit: ClassVar = OFFSET
+    __metadata_request__score: ClassVar = OFFSET
+    __metadata_request__predict: ClassVar = OFFSET
+
+    _had_offset: bool
+    _aside: dict[str, Any] | None  # the rule that set remote rows aside, if it set any
+    _resolution: float  # of Gaussian responses
+
+    def _pilot(
+        self, family: Family, scatter: Scatter, table: Table, sample: Rows, refine: bool
+    ) -> PilotFit:
+        if not isinstance(self.fit_intercept, bool | np.bool_):
+            raise TypeError(f"fit_intercept must be True or False, not {self.fit_intercept!r}")
+        columns = Columns.of(sample.covariates, sample.weights, bool(self.fit_intercept))
+        subset = pilot_rows(family, columns, sample)
         X, y = subset.covariates, subset.values[:, 0]
         kernel, kernel_x = self.kernel, self.kernel_x
         if kernel is not None:
             kernel = check_kernel("kernel", kernel)._resolve([subset.values], None)
         if kernel_x is not None:
             kernel_x = check_kernel("kernel_x", kernel_x)._resolve([X], table.columns)
-        design = whiten(sample.covariates, sample.weights)
         tapered, published = isinstance(self.contamination, str), kernel or kernel_x
         if isinstance(family, Gaussian):
             step = resolution(y, scatter.resolution)
             scatter = scatter._replace(
                 resolution=step, varying=False if published else scatter.varying
             )
-        start, aside = find_start(family, X, y, design, scatter)
+        start, aside = find_start(family, columns, subset, scatter)
         # A fit can hide the residuals of a few rows for each coefficient. Where those are much of
         # the data, that must not shrink the kernel, which would then let it hide more.
         hidden = min(_HIDDEN_ROWS * len(start.coef) / subset.size, 1)
-        least = max(hidden * start.dispersion * (kernel is None), start.resolution**2 / 12)
+        least = start.least_dispersion
+        if kernel is None and not (tapered and kernel_x is None and refine):
+            least = max(hidden * start.dispersion, least)
         guarded = tapered or (isinstance(family, Logistic) and kernel is None)
         return PilotFit(
-            start.family,
-            design,
-            start.coef,
-            start.dispersion,
-            start.free_dispersion,
+            **vars(replace(start, least_dispersion=least)),
             user_kernel=kernel,
             kernel_x=kernel_x,
             tapered=tapered,
             aside=aside if guarded else SetAside(),
             subset=subset,
-            trend=start.trend,
-            resolution=start.resolution,
-            least_dispersion=least if start.free_dispersion else 0.0,
             at_poisson_limit=isinstance(start.family, NegativeBinomial)
             and scatter.known is None
             and not start.free_dispersion,
@@ -91,39 +115,55 @@ class LinearPredictor(MinimumMMD):
             raise ValueError(f"X has {table.d:,} columns, and the limit is {_MOST_COLUMNS:,}")
         data, grid = into_support(family.model, data, "y", "this family", self.kernel is None)
 
-        notes: list[str] = []
-
         def fit(control: Control) -> Fitted:
-            pilot = self._pilot(family, Scatter(known, varying, grid), table, data.sample)
-            given = control.inlier_fraction
+            pilot = self._pilot(
+                family, Scatter(known, varying, grid), table, data.sample, control.refine
+            )
             model = GeneralisedLinearModel.starting_at(pilot, data, control)
             result = driver.fit(model, data, control)
-            control.inlier_fraction = given  # the model may have held it at one
             scores = judged(result.model.pilot, data)
             result = diagnosed(result, data, scores)
-            for message, category in misfits(result.model.pilot):
-                warnings.warn(message, category, stacklevel=5)
-                notes.append(message)
             found = {
-                "_centre": pilot.design.centre,
+                "intercept_": 0.0,
+                "intercept_stderr_": 0.0,
                 "kernel_x_": pilot.kernel_x,
                 "kernel_space_": pilot.space,
+                "_centre": pilot.columns.centre,
+                "_had_offset": data.sample.offsets is not None,
+                "_aside": pilot.aside.to_plain(),
+                "_resolution": pilot.resolution,
             }
             found |= attributes | estimate_attributes(result.estimates)
-            found |= self._law_attributes(result.model.pilot)
-            return Fitted(result, result.pilot.pilot.kernel, scores, found)
+            found |= self._law_attributes(result)
+            complaints = misfits(result.model.pilot)
+            return Fitted(result, result.pilot.pilot.kernel, scores, found, complaints)
 
-        self._fit(table, fit, y)._notes.extend(notes)
-        return self
+        return self._fit(table, fit, y)
 
-    def _law_attributes(self, pilot: PilotFit) -> dict[str, Any]:
+    def _law_attributes(self, result: driver.FitResult[GeneralisedLinearModel]) -> dict[str, Any]:
         """What else a subclass needs to draw from the fit."""
         return {}
 
-    def _eta(self, X: Data) -> Floats:
-        values, estimates = self._read_new(X).values, self._estimates
-        slopes = estimates.value("coef")
-        return np.asarray(estimates.value("_height") + (values - self._centre) @ slopes)
+    def _check_offset(self, offset: Data) -> None:
+        if self._had_offset and offset is None:
+            raise ValueError(
+                "the fit had an offset, so this call needs one too; offset=0 gives the rate for "
+                "one unit of exposure. In cross-validation, first call "
+                "sklearn.set_config(enable_metadata_routing=True)"
+            )
+
+    def _eta(self, X: Data, offset: Data = None) -> Floats:
+        table, estimates = self._read_new(X), self._estimates
+        self._check_offset(offset)
+        eta = estimates.value("_height") + (table.values - self._centre) @ estimates.value("coef")
+        return np.asarray(eta if offset is None else eta + read_offsets(offset, table))
+
+    def bootstrap(self, X: Data, y: Data = None, **options: Any) -> BootstrapResult:
+        check_is_fitted(self)
+        self._check_offset(options.get("offset"))
+        return super().bootstrap(X, y, **options)
+
+    bootstrap.__doc__ = MinimumMMD.bootstrap.__doc__
 
     @property
     def coef_names_(self) -> list[str]:

@@ -1,7 +1,6 @@
 """Robust regression by minimum MMD."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,28 +8,50 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
 from .._data.load import load
-from .._data.read import make_rows
 from .._data.rows import Rows
+from .._engine.driver import FitResult
 from .._input import Table, check_choice, check_number, check_same_rows, make_rng
 from .._models.glm.families import FAMILIES, Family, Gaussian, OverdispersedPoisson
-from .._models.glm.objectives import PilotFit
+from .._models.glm.model import GeneralisedLinearModel
 from .._models.glm.scale_trend import ScaleTrend
+from .._resistant.background import MOST_OUTLIERS
 from .._storage import public
 from .._typing import Data, Floats, Seed
 from ..kernels import Kernel
 from .base import read_covariates, read_response
 from .intervals import RegressorIntervals
+from .linear_predictor import response_rows
+
+_ROWS_OF_RATES = 20  # that many counts are all even by chance once in a million times
 
 
 def _rows(table: Table, y: Data, y_unit: str | None = None, **weights: Data) -> Rows:
     response = read_response(y, y_unit)
     check_same_rows(table, response)
-    return replace(make_rows(response.values, None, table, **weights), covariates=table.values)
+    return response_rows(response.values, table, **weights)
 
 
 def _read(X: Data, y: Data, **weights: Data) -> tuple[Table, Rows]:
     table = read_covariates(X)
     return table, _rows(table, y, **weights)
+
+
+def _refuse_rates(rows: Rows) -> None:
+    """Counts over their exposures, weighted by those, can be whole numbers by chance."""
+    y, weights = rows.values[:, 0], rows.unit_weights
+    counted, fractions = y > 0, y != np.round(y)
+    rates = fractions[counted].sum() > MOST_OUTLIERS * counted.sum()
+    if np.ptp(weights) > 0:
+        # If one unit is the longest exposure, rows with a part of it hold multiples of 1 / part.
+        light = counted & (weights < weights.max())
+        multiples = y[light] * weights[light] / weights.max()
+        whole = np.abs(multiples - np.round(multiples)) < 1e-6 * multiples
+        rates |= fractions.any() or (light.sum() >= _ROWS_OF_RATES and whole.all())
+    if rates:
+        raise ValueError(
+            "y looks like rates, but this family needs whole numbers that count events. Pass the "
+            "counts as y and offset=np.log(exposure), without the exposure as sample_weight"
+        )
 
 
 def _dispersion(family: Family, scale: float) -> float:
@@ -44,8 +65,10 @@ class MMDRegressor(RegressorMixin, RegressorIntervals):  # type: ignore[misc]
     Parameters
     ----------
     family : {"gaussian", "exponential", "gamma", "beta", "poisson", "negative_binomial"}
-        With η = intercept + coef · x, the mean of y is η for the Gaussian family, expit(η) for the
-        beta family, and exp(η) for the others.
+        With η = intercept + coef · x + offset, the mean of y is η for the Gaussian family, expit(η)
+        for the beta family, and exp(η) for the others.
+    fit_intercept : bool, default True
+        False holds the intercept at zero.
     kernel_x : Kernel, optional
         A kernel on the covariates, which gives the estimator θ̂ of Alquier & Gerber (2024).
         Without one, this is their θ̃.
@@ -54,6 +77,9 @@ class MMDRegressor(RegressorMixin, RegressorIntervals):  # type: ignore[misc]
         covariates. By default the data choose.
     kernel : Kernel, optional
         On y, in its units. By default it is scaled to each row's law under a robust pilot fit.
+    refine : bool, default True
+        End with a weighted likelihood, which is about as precise as maximum likelihood. False
+        stops at the MMD estimate, as do a `kernel`, a `kernel_x`, SGD and a fixed `contamination`.
     solver, contamination, max_iter, callback, verbose, random_state
         As for `MMDEstimator`.
 
@@ -71,10 +97,10 @@ class MMDRegressor(RegressorMixin, RegressorIntervals):  # type: ignore[misc]
     coef_stderr_, intercept_stderr_, scale_stderr_
         Infinite for a parameter that the data do not determine.
     inlier_fraction_, outlier_score_, outliers_, kernel_, kernel_space_
-        As for `MMDEstimator`. The outlier score judges y given x, and is 1 for a group of
-        rows that a gap in X cuts off.
+        As for `MMDEstimator`. The outlier score judges y given x, and is 1 for remote
+        rows that were set aside.
     kernel_x_ : Kernel or None
-    solver_, converged_, n_iter_, loss_curve_
+    refined_, solver_, converged_, n_iter_, loss_curve_
 
     Examples
     --------
@@ -93,9 +119,11 @@ class MMDRegressor(RegressorMixin, RegressorIntervals):  # type: ignore[misc]
         self,
         family: str = "gaussian",
         *,
+        fit_intercept: bool = True,
         kernel_x: Kernel | None = None,
         scale: float | str | None = None,
         kernel: Kernel | None = None,
+        refine: bool = True,
         solver: str = "auto",
         contamination: float | str = "auto",
         max_iter: int = 1000,
@@ -104,9 +132,11 @@ class MMDRegressor(RegressorMixin, RegressorIntervals):  # type: ignore[misc]
         random_state: Seed = None,
     ) -> None:
         self.family = family
+        self.fit_intercept = fit_intercept
         self.kernel_x = kernel_x
         self.scale = scale
         self.kernel = kernel
+        self.refine = refine
         self.solver = solver
         self.contamination = contamination
         self.max_iter = max_iter
@@ -119,6 +149,7 @@ class MMDRegressor(RegressorMixin, RegressorIntervals):  # type: ignore[misc]
         X: Data,
         y: Data,
         *,
+        offset: Data = None,
         sample_weight: Data = None,
         counts: Data = None,
         groups: Data = None,
@@ -130,6 +161,8 @@ class MMDRegressor(RegressorMixin, RegressorIntervals):  # type: ignore[misc]
         X : (n, p) array-like, data frame or Dask array
         y : (n,) array-like
             Values that the family cannot produce count as outliers.
+        offset : (n,) array-like or float, optional
+            Added to η, such as the log of each count's exposure. Later calls then need one too.
         sample_weight : (n,), optional
             Relative weights, such as a survey's. Their scale does not matter.
         counts : (n,), optional
@@ -155,14 +188,24 @@ class MMDRegressor(RegressorMixin, RegressorIntervals):  # type: ignore[misc]
         if self.family == "poisson" and self.kernel and not isinstance(self.contamination, str):
             known = 1.0  # the published estimator
         table, data = load(
-            _read, X=X, y=y, sample_weight=sample_weight, counts=counts, groups=groups
+            _read,
+            X=X,
+            y=y,
+            offset=offset,
+            sample_weight=sample_weight,
+            counts=counts,
+            groups=groups,
         )
+        if family.model._discrete:
+            _refuse_rates(data.sample)
         attributes = {"_family": self.family, "scale_": 1.0, "scale_stderr_": 0.0}
         return self._fit_family(family, known, table, data, y, varying, **attributes)
 
-    def _law_attributes(self, pilot: PilotFit) -> dict[str, Any]:
+    def _law_attributes(self, result: FitResult[GeneralisedLinearModel]) -> dict[str, Any]:
+        pilot = result.model.pilot
         overdispersed = isinstance(pilot.family, OverdispersedPoisson)
         return {
+            "refined_": result.refined,
             "_scale_trend": pilot.trend._asdict() if pilot.trend else None,
             "_overdispersion": float(pilot.dispersion * overdispersed),
         }
@@ -181,23 +224,25 @@ class MMDRegressor(RegressorMixin, RegressorIntervals):  # type: ignore[misc]
         factors = 1 if trend is None else ScaleTrend(**trend)(covariates)
         return family, _dispersion(family, self.scale_ * factors)
 
-    def predict(self, X: Data) -> Floats:
+    def predict(self, X: Data, *, offset: Data = None) -> Floats:
         """The mean of y at each row of X."""
-        eta = self._eta(X)
+        eta = self._eta(X, offset)
         return np.asarray(FAMILIES[self._family].mean(eta))
 
-    def sample(self, X: Data, random_state: Seed = None) -> Floats:
+    def sample(self, X: Data, random_state: Seed = None, *, offset: Data = None) -> Floats:
         """Draw one y for each row of X. The seed defaults to the estimator's."""
         table = self._read_new(X)
-        eta, (family, dispersion) = self._eta(table), self._law_at(table.values)
+        eta, (family, dispersion) = self._eta(table, offset), self._law_at(table.values)
         rng = make_rng(self.random_state if random_state is None else random_state)
         params = family.params(np.clip(eta, *family.limits), dispersion)
         return np.asarray(family.model._draw(params, len(eta), rng), dtype=float)
 
-    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+    def score(self, X: Data, y: Data, sample_weight: Data = None, *, offset: Data = None) -> float:
         """R², as for any regressor. Outliers in y lower it."""
         rows = _rows(self._read_new(X), y, self._y_unit, sample_weight=sample_weight)
-        return float(r2_score(rows.values[:, 0], self.predict(X), sample_weight=rows.weights))
+        return float(
+            r2_score(rows.values[:, 0], self.predict(X, offset=offset), sample_weight=rows.weights)
+        )
 
     def _summary_details(self) -> list[str]:
         return [f"{self._family} family" + ", with a scale that varies" * bool(self._scale_trend)]

@@ -55,7 +55,7 @@ def whiten(X: Floats, weights: Floats | None = None) -> Design:
     return Design(centre, inverse[:, None] * directions.T / singular[kept], collinear)
 
 
-def regularised(gram: Floats, ridge: float) -> Floats:
+def regularised(gram: Floats, ridge: Floats | float) -> Floats:
     """With a ridge that grows with the diagonal, or one very far row would round it away."""
     return np.asarray(gram + np.diag(ridge + 1e-13 * np.diag(gram)))
 

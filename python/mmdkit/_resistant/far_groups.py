@@ -17,12 +17,11 @@ from .background import MOST_OUTLIERS
 from .remoteness import Remoteness, mostly_tied
 from .scale import MAD_TO_SD, centre_and_scale
 
-_JUMP = 1.4  # the least ratio of the distances on the two sides of a gap
+JUMP = 1.4  # the least ratio of the distances on the two sides of a gap
 _TAIL = 0.001  # a gap ends where a normal law has less than this share of its rows
 # In a tail of index ξ, k log(jump) is exponential with mean ξ if k rows lie beyond the jump. A gap
 # has this many times that mean, with ξ from the jumps just before it (Hill's estimator).
 _SURPRISE, _HILL_ROWS = 5.0, 20
-_ROWS_A_COLUMN = 10  # with fewer, a robust covariance makes gaps of its own
 
 
 def gap(distances: Floats, jump: float, d: int = 1) -> float:
@@ -39,15 +38,43 @@ def gap(distances: Floats, jump: float, d: int = 1) -> float:
     return np.inf
 
 
-def column_limits(X: Floats, jump: float = _JUMP) -> tuple[Floats, Floats]:
-    """For each column, the values below and above which rows are cut off."""
+def column_scales(X: Floats) -> tuple[Floats, Floats]:
+    """Each column's median and scale. Among ties a code counts once, however many rows hold it."""
     centre, scale = centre_and_scale(X)
-    for j in np.flatnonzero(mostly_tied(X)):  # a code counts once, however many rows hold it
+    for j in np.flatnonzero(mostly_tied(X)):
         steps = np.unique(np.abs(X[X[:, j] != centre[j], j] - centre[j]))
         scale[j] = MAD_TO_SD * steps[(len(steps) - 1) // 2] if steps.size else scale[j]
+    return centre, scale
+
+
+def column_limits(X: Floats, jump: float = JUMP) -> tuple[Floats, Floats]:
+    """For each column, the values below and above which rows are cut off."""
+    centre, scale = column_scales(X)
     z = clip_far((X - centre) / scale).T
     below, above = (np.array([gap(sign * column, jump) for column in z]) for sign in (-1, 1))
     return centre - scale * below, centre + scale * above
+
+
+@dataclass(frozen=True)
+class Span:
+    """The directions in which some rows vary."""
+
+    centre: Floats  # (p,)
+    unseen: Floats  # (p, k): the other directions
+
+    @classmethod
+    def of(cls, X: Floats) -> Self:
+        centre, scale = X.mean(axis=0), centre_and_scale(X)[1]
+        z = (X - centre) / scale
+        _, singular, axes = np.linalg.svd(z, full_matrices=len(z) < len(centre))
+        singular = np.pad(singular, (0, len(centre) - len(singular)))
+        return cls(centre, (axes[singular < 1e-7] / scale).T)
+
+    def holds(self, X: Floats) -> Bools:
+        """False for rows that alone show a direction, as those of a factor's level may."""
+        moved = X - self.centre
+        rounding = 1e-6 * (1 + np.abs(moved) @ np.abs(self.unseen))
+        return np.asarray((np.abs(moved @ self.unseen) <= rounding).all(axis=1))
 
 
 @dataclass(frozen=True)
@@ -58,27 +85,24 @@ class FarGroups:
     high: Floats
     remoteness: Remoteness
     radius: float  # in its distance
-    centre: Floats  # (p,), of the other rows
-    unseen: Floats  # (p, k): the directions in which those do not vary
+    span: Span  # of the other rows. Those that leave it have to join.
 
     @classmethod
     def among(cls, X: Floats) -> Self:
-        remoteness, (n, p), jump = Remoteness.around(X), X.shape, _JUMP
+        remoteness, (n, p), jump = Remoteness.around(X), X.shape, JUMP
         distances, d = remoteness.distance(X), max(len(remoteness.centre), 1)
         while True:  # until the groups together are a minority
-            radius = gap(distances, jump, d) if n >= _ROWS_A_COLUMN * d else np.inf
-            groups = cls(*column_limits(X, jump), remoteness, radius, np.zeros(p), np.empty((p, 0)))
+            radius = gap(distances, jump, d) if remoteness.reliable(n) else np.inf
+            groups = cls(
+                *column_limits(X, jump), remoteness, radius, Span(np.zeros(p), np.empty((p, 0)))
+            )
             others = X[~groups(X)]
             if len(others) == n:
                 return groups
             if len(others) >= (1 - MOST_OUTLIERS) * n:
                 break
             jump *= jump
-        centre, scale = others.mean(axis=0), centre_and_scale(others)[1]
-        z = (others - centre) / scale
-        _, singular, axes = np.linalg.svd(z, full_matrices=len(z) < p)
-        singular = np.pad(singular, (0, p - len(singular)))
-        return replace(groups, centre=centre, unseen=(axes[singular < 1e-7] / scale).T)
+        return replace(groups, span=Span.of(others))
 
     def __call__(self, X: Floats) -> Bools:
         far = np.zeros(len(X), dtype=bool)
@@ -86,8 +110,5 @@ class FarGroups:
             far |= (X[:, j] < self.low[j]) | (X[:, j] > self.high[j])
         if self.radius < np.inf:
             far |= self.remoteness.distance(X) > self.radius
-        # Rows that alone show a direction, as those of a factor's level may, have to join.
-        moved = X[far] - self.centre
-        rounding = 1e-6 * (1 + np.abs(moved) @ np.abs(self.unseen))
-        far[far] = (np.abs(moved @ self.unseen) <= rounding).all(axis=1)
+        far[far] = self.span.holds(X[far])
         return far

@@ -49,6 +49,12 @@ def upgrade(classes: Sequence[str], old: State) -> State:
         fitted = "_plain_estimates" in old
         state |= {"scatter": "constant" if fitted else "auto", "fit_intercept": True}
         state |= {"_reduced_chi2": np.nan} if fitted else {}
+    if "LinearPredictor" in classes:
+        state["fit_intercept"] = True
+        if "_plain_estimates" in old:
+            state |= {"_had_offset": False, "_aside": None, "_resolution": 0.0}
+    if "MMDRegressor" in classes:
+        state |= {"refine": False, "refined_": False} if "coef_" in old else {"refine": True}
     if "MMDRegressor" in classes and "_plain_estimates" in old:
         state |= {"_scale_trend": None, "_overdispersion": 0.0}
     if "MMDTestResult" in classes:

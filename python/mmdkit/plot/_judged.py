@@ -16,8 +16,10 @@ from .._estimators import (
 from .._estimators.intervals import family_of
 from .._estimators.regression_rows import undo_conditioning
 from .._input import ErrorBars
-from .._models.glm.model import outlier_scores
+from .._models.glm.model import marked, outlier_scores
+from .._models.glm.regression import normal_scores
 from .._models.mixture.search import search_rows
+from .._resistant.rings import SetAside
 from .._typing import Bools, Data, Floats
 
 Regression = ErrorsInVariablesRegressor | MMDRegressor | MMDClassifier
@@ -31,12 +33,14 @@ class Judged(NamedTuple):
     names: Sequence[Hashable] | None  # of the slopes
 
 
-def judge(fit: Regression, X: Data, y: Data, *bars: Data) -> Judged:
+def judge(fit: Regression, X: Data, y: Data, *bars: Data, offset: Data = None) -> Judged:
     if not isinstance(fit, Regression):
         raise TypeError(f"fit must be a fitted mmdkit regressor, not {type(fit).__name__}")
     table = fit._read_new(X)
     names = fit._columns if fit._levels is None else fit.coef_names_
     if isinstance(fit, ErrorsInVariablesRegressor):
+        if offset is not None:
+            raise ValueError("an ErrorsInVariablesRegressor takes no offset; subtract it from y")
         rows, law = (
             fit._rows(X, y, dict(zip(("x_err", "y_err", "err_cov"), bars, strict=True))),
             fit._law.law,
@@ -50,11 +54,11 @@ def judge(fit: Regression, X: Data, y: Data, *bars: Data) -> Judged:
             f"an {type(fit).__name__} takes no error bars; use ErrorsInVariablesRegressor"
         )
     if isinstance(fit, MMDClassifier):
-        rows = classifier._rows(fit.classes_[1], table, y)
+        rows = classifier._rows(fit.classes_[1], table, y, offset=offset)
     else:
-        rows = regressor._rows(table, y, fit._y_unit)
+        rows = regressor._rows(table, y, fit._y_unit, offset=offset)
     family, dispersions = family_of(fit, table.values)
-    params = family.params(np.clip(fit._eta(table), *family.limits), dispersions)
-    scores = np.clip(family.model._data_scores(params, rows.values[:, 0], nearest=True), -40, 40)
-    values = np.hstack([rows.covariates, rows.values])
-    return Judged(rows, values, None, outlier_scores(scores, rows) > 0.5, names)
+    eta = np.clip(fit._eta(table, offset), *family.limits)
+    z = normal_scores(family, rows.values[:, 0], eta, dispersions, fit._resolution)
+    scores = outlier_scores(marked(z, SetAside.from_plain(fit._aside)(table.values)), rows)
+    return Judged(rows, np.hstack([rows.covariates, rows.values]), None, scores > 0.5, names)

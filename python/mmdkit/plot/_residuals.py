@@ -25,7 +25,7 @@ def _moments(fit: Regression, judged: Judged) -> tuple[Floats, Floats]:
         return mean, variance
     table = Table("X", judged.values[:, :-1])
     family, dispersions = intervals.family_of(fit, table.values)
-    return intervals.response_moments(family, fit._eta(table), dispersions)
+    return intervals.response_moments(family, fit._eta(table, judged.rows.offsets), dispersions)
 
 
 def _smooth(x: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:
@@ -50,6 +50,7 @@ def residuals(
     x_err: Data = None,
     y_err: Data = None,
     err_cov: Data = None,
+    offset: Data = None,
     column: int | str | None = None,
     level: float = 0.95,
     ax: Axes | None = None,
@@ -62,8 +63,8 @@ def residuals(
     Parameters
     ----------
     fit : ErrorsInVariablesRegressor, MMDRegressor or MMDClassifier
-    X, y, x_err, y_err, err_cov : array-like
-        The data and their error bars, as for ``fit``.
+    X, y, x_err, y_err, err_cov, offset : array-like
+        The data, their error bars and any offset, as for ``fit``.
     column : int or str, optional
         The covariate on the horizontal axis. By default it is the only one, or else E[y | X].
     level : float, default 0.95
@@ -81,7 +82,10 @@ def residuals(
     >>> fit = mk.ErrorsInVariablesRegressor().fit(table.X, table.y, **bars)
     >>> ax = mk.plot.residuals(fit, table.X, table.y, **bars)
     """
-    judged, level = judge(fit, X, y, x_err, y_err, err_cov), check_number("level", level, 0, 1)
+    judged, level = (
+        judge(fit, X, y, x_err, y_err, err_cov, offset=offset),
+        check_number("level", level, 0, 1),
+    )
     (mean, variance), p = _moments(fit, judged), len(fit.coef_)
     standardised = (judged.values[:, -1] - mean) / np.sqrt(variance)
     x, xlabel = mean, "fitted value"

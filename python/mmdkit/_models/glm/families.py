@@ -81,6 +81,24 @@ class Family(ABC):
         mean = self.mean(np.clip(eta, *self.limits))
         return np.asarray(self.slope(mean) ** 2 / (dispersion * self.variance(mean)))
 
+    def saturated(self, y: Floats) -> Any:
+        """The η whose mean is y."""
+        return self.link(y)
+
+    def log_density(self, y: Floats, eta: Floats, dispersion: Any) -> Floats:
+        """Less any term in y alone."""
+        return np.asarray(self.model._log_density(self.params(eta, dispersion), y))
+
+    def score_moments(self, eta: Floats, dispersion: Any) -> tuple[Floats, Floats]:
+        """Minus the expected slope in η of `scores`, and their variance."""
+        information = self.information(eta, dispersion)
+        return information, information
+
+    def scores(self, y: Floats, eta: Floats, dispersion: Any) -> tuple[Floats, Floats]:
+        """The function of each row that a likelihood sets to zero, and minus its expected slope."""
+        mean, slopes = self.mean(eta), self.score_moments(eta, dispersion)[0]
+        return (y - mean) / self.slope(mean) * slopes, slopes
+
 
 class Gaussian(Family):
     model = models.Gaussian()
@@ -108,10 +126,16 @@ class Gaussian(Family):
     def origin(self, dispersion: float) -> Floats:
         return np.array([0, np.sqrt(dispersion)])
 
+    def information(self, eta: Floats, dispersion: Floats | float) -> Floats:
+        return np.full(np.shape(eta), 1 / dispersion)
+
 
 class _LogLink(Family):
     def link(self, y: Floats) -> Any:
         return np.log(y + 0.5 * self.model._discrete)
+
+    def saturated(self, y: Floats) -> Any:
+        return np.log(np.maximum(y, 1e-300))
 
     def mean(self, eta: Floats) -> Any:
         return np.exp(np.minimum(eta, 700))
@@ -195,6 +219,11 @@ class NegativeBinomial(Poisson):
         large = 2 * np.log(np.sinh(np.abs(steps) * root / 2 + np.arcsinh(root)) / root)
         return np.where(steps < 0, steps, large)
 
+    def log_density(self, y: Floats, eta: Floats, dispersion: Any) -> Floats:
+        n, log_odds = 1 / dispersion, eta + np.log(dispersion)
+        ways = -special.betaln(n, y + 1) - np.log(n + y)
+        return np.asarray(ways + y * special.log_expit(log_odds) + n * special.log_expit(-log_odds))
+
     def pearson(self, y: Floats, mean: Floats) -> float:
         def excess(log_dispersion: float) -> float:
             return float(np.mean((y - mean) ** 2 / (mean + np.exp(log_dispersion) * mean**2)) - 1)
@@ -209,6 +238,13 @@ class NegativeBinomial(Poisson):
 
 
 class OverdispersedPoisson(NegativeBinomial):
+    """Rows are weighted as for a Poisson law, so where the mean is not quite log-linear, the
+    coefficients are still those of Poisson regression."""
+
+    def score_moments(self, eta: Floats, dispersion: Any) -> tuple[Floats, Floats]:
+        mean = self.mean(eta)
+        return mean, mean + dispersion * mean**2
+
     def scale(self, dispersion: Floats, mean: float) -> Floats:
         return 1 + dispersion * mean  # the variance over the mean, which is 1 for a Poisson law
 
@@ -250,6 +286,17 @@ class Beta(_LogitLink):
     def snap(self, eta: Floats, dispersion: float) -> Floats:
         return super().snap(eta, min(4 * dispersion, 1))
 
+    def score_moments(self, eta: Floats, dispersion: Any) -> tuple[Floats, Floats]:
+        a, b = self.params(eta, dispersion).values()
+        trigammas = sum(1 / x**2 + 1 / (x + 0.5 + 0.11 / (x + 1)) for x in (a, b))  # to 0.1%
+        information = (a * b / (a + b)) ** 2 * trigammas
+        return information, information
+
+    def scores(self, y: Floats, eta: Floats, dispersion: Any) -> tuple[Floats, Floats]:
+        a, b = self.params(eta, dispersion).values()
+        gaps = special.logit(y) - special.digamma(a) + special.digamma(b)
+        return a * b / (a + b) * gaps, self.score_moments(eta, dispersion)[0]
+
 
 class Logistic(_LogitLink):
     model = models.Binomial(n=1)
@@ -263,6 +310,9 @@ class Logistic(_LogitLink):
 
     def snap(self, eta: Floats, dispersion: float) -> Floats:
         return np.zeros_like(eta)
+
+    def log_density(self, y: Floats, eta: Floats, dispersion: Any) -> Floats:
+        return np.asarray(special.log_expit(eta * (2 * y - 1)))
 
     def row_weights(self, eta: Floats, typical: float) -> Any:
         return 1 / (self.information(eta, 1) + self.weight_floor * typical)

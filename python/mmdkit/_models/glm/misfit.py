@@ -10,19 +10,24 @@ from .objectives import PilotFit
 
 _SURE = 5.0  # in standard errors, so that chance all but never gives a warning
 _SHOULDER = (2.5, 3.5)  # normal scores that a heavy tail fills, and gross outliers do not
-_LEAST_MEAN = 0.8  # of the fitted mean over the observed
+_LEAST_MEAN = 0.9  # of the fitted mean over the observed
 _CURVED_SHARE = 0.1  # of the residual variance
+
+
+def _repeats(fit: PilotFit) -> float:
+    """How many of the subset's rows make one observation, since weights are met by repeating."""
+    return max(len(fit.subset) / fit.subset.size, 1)
 
 
 def _heavy_tail(fit: PilotFit) -> str | None:
     rows = fit.subset
-    y, z = rows.values[:, 0], fit.normal_scores(rows)
-    counted = fit.family.model._possible(y) & (fit.aside.weights(rows.covariates) > 0.5)
+    y, z = rows.values[:, 0], fit.row_scores(rows)
+    counted = fit.family.model._possible(y) & ~fit.aside(rows.covariates)
     expected = counted.sum() * np.diff(special.ndtr(_SHOULDER))[0]
     found = np.sum(counted & (z > _SHOULDER[0]) & (z < _SHOULDER[1]))
-    if found < 2 * expected + _SURE * np.sqrt(expected):
+    if found < 2 * expected + _SURE * np.sqrt(expected * _repeats(fit)):
         return None
-    fitted = fit.family.mean(np.clip(fit.eta(rows), *fit.family.limits))
+    fitted = fit.family.mean(fit.eta(rows))
     ratio = fitted[counted].sum() / y[counted].sum()
     if ratio > _LEAST_MEAN:
         return None
@@ -38,19 +43,20 @@ def _curvature(fit: PilotFit) -> str | None:
     if len(rows) <= len(fit.coef) + 1:
         return None
     eta, full = (
-        np.clip(fit.eta(rows), *fit.family.limits),
-        fit.design.with_intercept(rows.covariates),
+        fit.eta(rows),
+        fit.columns(rows.covariates),
     )
+    line = full @ fit.coef
     mean, weights = fit.family.mean(eta), fit.information_of(rows) * fit.unit**2
     square, residuals = (
         np.sqrt(weights) * (v - full @ least_squares(full, v, weights))
         for v in (
-            ((eta - eta.mean()) / fit.unit) ** 2,
+            ((line - line.mean()) / fit.unit) ** 2,
             (rows.values[:, 0] - mean) / fit.family.slope(mean) / fit.unit,
         )
     )
     products = square * residuals
-    sure = abs(products.sum()) > _SURE * np.linalg.norm(products)
+    sure = abs(products.sum()) > _SURE * np.linalg.norm(products) * np.sqrt(_repeats(fit))
     share = products.sum() ** 2 / (square @ square * (residuals @ residuals) + 1e-300)
     exact = residuals @ residuals < 0.01 * len(rows)  # they are then rounding errors
     if exact or not sure or share < _CURVED_SHARE:

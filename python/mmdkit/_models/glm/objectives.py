@@ -12,23 +12,22 @@ import numpy as np
 from ... import _core
 from ..._data.coordinates import FAR
 from ..._data.rows import Rows
-from ..._engine.estimates import Named, Quantities, Scale
+from ..._engine.estimates import Quantities
 from ..._engine.mmd import Objective, simulated_objective
 from ..._measurement.blurs import kernel_blurs, narrowest
-from ..._resistant.design import Design, leverages
+from ..._resistant.design import leverages
+from ..._resistant.rings import SetAside
 from ..._typing import Floats, Ints
 from ...kernels import Gaussian as GaussianKernel
 from ...kernels import Kernel
 from ...models._sites import Resolution
 from ..laws.nodes import site_scores, site_table
-from .families import Family, Gaussian, Logistic, NegativeBinomial
+from .families import Gaussian, Logistic, NegativeBinomial
 from .pairs import partners
-from .pilot import SetAside
-from .scale_trend import ScaleTrend
-from .start import RIDGE, normal_scores
+from .regression import Regression, taper
+from .scoring import RIDGE
 
 _STEP = 0.7  # of the rules, in normal scores
-_TAPER = (3.5, 4.5)  # the normal scores between which a row's weight falls to zero
 # Fitting p coefficients shrinks the variance of residuals by p / n for least squares, and by this
 # many times that under the default kernel. docs/methods/robust.md derives it.
 _OVERFIT = 1.64
@@ -37,13 +36,8 @@ _STEPS_WIDE = 4
 _NO_PARTNERS = (np.empty(0, dtype=np.intp), np.empty(0, dtype=np.intp), np.empty(0))
 
 
-@dataclass(frozen=True)
-class PilotFit:
-    family: Family
-    design: Design
-    coef: Floats  # the pilot's, on the design with an intercept
-    dispersion: float
-    free_dispersion: bool
+@dataclass(frozen=True, kw_only=True)
+class PilotFit(Regression):
     user_kernel: Kernel | None
     kernel_x: Kernel | None
     # Whether to drop gross outliers. The inlier fraction makes up for outliers that are spread as
@@ -55,9 +49,6 @@ class PilotFit:
     # Few rows hold the logistic slopes finite. A bounded loss would give up on them, so the
     # weights lose their floor, which makes the loss the likelihood's.
     nearly_separated: bool = False
-    trend: ScaleTrend | None = None  # of a Gaussian sd
-    resolution: float = 0.0  # of Gaussian responses
-    least_dispersion: float = 0.0
     at_poisson_limit: bool = False  # a dispersion that is estimated, but cannot be told from zero
 
     @property
@@ -75,30 +66,18 @@ class PilotFit:
     def _gaussian(self) -> bool:
         return isinstance(self.family, Gaussian)
 
-    def eta(self, rows: Rows) -> Floats:
-        slopes = self.design.basis @ self.coef[1:]
-        return np.asarray(self.coef[0] + (rows.covariates - self.design.centre) @ slopes)
-
-    def normal_scores(self, rows: Rows) -> Floats:
+    def row_scores(self, rows: Rows) -> Floats:
         """The normal score of each response's tail probability under the pilot."""
-        eta = np.clip(self.eta(rows), *self.family.limits)
-        dispersions, y = self._dispersions(rows), rows.values[:, 0]
-        return normal_scores(self.family, eta, dispersions, y, self.resolution)
-
-    def _dispersions(self, rows: Rows) -> Floats | float:
-        return self.dispersion * (1 if self.trend is None else self.trend(rows.covariates) ** 2)
+        dispersions = self.dispersions(rows.covariates)
+        return self.normal_scores(rows.values[:, 0], self.eta(rows), dispersions)
 
     def taper(self, rows: Rows) -> Floats:
         """All but zero for the rows that are set aside, and for gross outliers."""
-        weights, y = self.aside.weights(rows.covariates), rows.values[:, 0]
-        if self.nearly_separated:  # remote rows that agree with the fit may be all that holds it
-            agree = self.eta(rows) * (2 * y - 1) > -2
-            weights = np.where(agree, ~self.aside.cut_off(rows.covariates), weights)
-        elif self.tapered and not isinstance(self.family, Logistic):
-            excused = self.family.excused(self.eta(rows), y, self.coef[0])
-            scores = np.abs(self.normal_scores(rows))
-            weights *= np.where(excused, 1, np.interp(scores, _TAPER, (1, 0)))
-        return np.maximum(weights, 1e-200)
+        weights = 1.0 - self.aside(rows.covariates)
+        if self.tapered:
+            dispersions = self.dispersions(rows.covariates)
+            weights *= taper(self.tail_scores(rows.values[:, 0], self.eta(rows), dispersions))
+        return np.asarray(np.maximum(weights, 1e-200))
 
     @cached_property
     def subset_taper(self) -> Floats:
@@ -110,16 +89,15 @@ class PilotFit:
         return self.information_of(self.subset)
 
     def information_of(self, rows: Rows) -> Floats:
-        taper = self.subset_taper if rows is self.subset else self.taper(rows)
-        return taper * self.family.information(self.eta(rows), self._dispersions(rows))
+        weights = self.subset_taper if rows is self.subset else self.taper(rows)
+        return weights * self.family.information(self.eta(rows), self.dispersions(rows.covariates))
 
     def row_weights(self, rows: Rows) -> Floats:
         """The factor on each row's weight."""
         factors = self.subset_taper if rows is self.subset else self.taper(rows)
         if self.user_kernel is not None or self._gaussian or self.self_weighted:
             return factors
-        eta = np.clip(self.eta(rows), *self.family.limits)
-        return np.asarray(factors * self.family.row_weights(eta, self.unit**-2))
+        return np.asarray(factors * self.family.row_weights(self.eta(rows), self.unit**-2))
 
     @cached_property
     def unit(self) -> float:
@@ -148,17 +126,22 @@ class PilotFit:
 
     @property
     def information(self) -> Floats:
-        full, r = self.design.with_intercept(self.subset.covariates), int(self.free_dispersion)
+        full, r = self.columns(self.subset.covariates), int(self.free_dispersion)
         shares = self.row_information * self.unit**2 / len(full)
         matrix = np.eye(len(self.start))
         matrix[r:, r:] = (full.T * shares) @ full
         return matrix + 1e-10 * np.diag(np.diag(matrix))
 
-    def leverage(self, rows: Rows) -> Floats:
-        """Each row's share in its own fitted value, for rows that stand for all the data."""
-        full = self.design.with_intercept(rows.covariates)
-        information = self.information_of(rows)
-        return rows.unit_weights * leverages(full, information, rows.weights)
+    def score_factors(self, rows: Rows) -> Floats:
+        """For the sandwich, of rows that stand for all the data.
+
+        A fit passes close to a row of leverage h, which hides all but 1 − h of its residual (HC3;
+        MacKinnon & White 1985). The sandwich itself allows for the mean leverage.
+        """
+        full, mean = self.columns(rows.covariates), min(len(self.start) / rows.size, 0.5)
+        information = self.information_of(rows) * self.unit**2
+        own = rows.unit_weights * leverages(full, information, rows.weights)
+        return np.asarray(np.sqrt(1 - mean) / (1 - np.minimum(own, 0.8)))
 
     def _rules(self, eta: Floats, y: Floats) -> tuple[Floats, Ints, Floats]:
         """The table of sites, each row's rule in it, and where the kernel sees each response."""
@@ -186,10 +169,10 @@ class PilotFit:
 
     def objective(self, rows: Rows, weights: Floats, seed: int | None) -> Objective:
         """The exact one, or with a seed the simulated one."""
-        eta, y = self.eta(rows), rows.values[:, 0]
+        eta, y = self.unclipped_eta(rows), rows.values[:, 0]
         if self._gaussian and (self.kernel_x is None or self.user_kernel is None):
             eta, y = np.zeros_like(eta), y - eta  # residuals lose no digits to an offset
-        covariates = self.design.with_intercept(rows.covariates)
+        covariates = self.columns(rows.covariates)
         covariates *= self.unit
         if self.trend is not None:
             sds = self.trend(rows.covariates)
@@ -221,8 +204,8 @@ class PilotFit:
 
     def penalty(self, theta: Floats) -> Floats:
         """The start's ridge, which keeps separated classes' slopes finite, and its gradient."""
-        slopes = (self.coef + self._change(theta))[1:]
-        return np.append([RIDGE * slopes @ slopes / 2, 0], RIDGE * self.unit * slopes)
+        slopes = (self.coef + self._change(theta)) * (1 - self.columns.constant)
+        return np.append(RIDGE * slopes @ slopes / 2, RIDGE * self.unit * slopes)
 
     def _dispersion(self, phi: Floats) -> Floats:
         """From θ with its sds squared."""
@@ -235,7 +218,7 @@ class PilotFit:
 
     def shift(self, theta: Floats) -> float:
         """How far θ is from the pilot, in sds of the rows' laws."""
-        moves = self.design.with_intercept(self.subset.covariates) @ self._change(theta)
+        moves = self.columns(self.subset.covariates) @ self._change(theta)
         moves = np.abs(moves) * np.sqrt(self.row_information)
         spread = 0.0
         if self.free_dispersion:
@@ -249,35 +232,18 @@ class PilotFit:
         dispersion = max(float(self._dispersion(phi)), self.dispersion / 16, self.least_dispersion)
         return replace(self, coef=self.coef + self._change(phi), dispersion=dispersion)
 
+    @property
+    def mean_response(self) -> float:
+        """For counts, whose dispersion is reported at that mean."""
+        if not isinstance(self.family, NegativeBinomial):
+            return 1.0
+        return float(np.average(self.family.mean(self.eta(self.subset)), weights=self.subset_taper))
+
     def quantities(self) -> Quantities:
-        basis, centre = self.design.basis, self.design.centre
-        slopes, unshrink = basis @ self.coef[1:], 1.0
+        unshrink, mean = 1.0, self.mean_response
         if self.free_dispersion and self.user_kernel is None and self.kernel_x is None:
             unshrink = max(1 - len(self.coef) / self.subset.size, 0.5) ** -_OVERFIT
-
-        mean = 1.0
-        if isinstance(self.family, NegativeBinomial):
-            mean = float(
-                np.average(
-                    self.family.mean(np.clip(self.eta(self.subset), *self.family.limits)),
-                    weights=self.subset_taper,
-                )
-            )
-
-        def named(phi: Floats) -> Named:
-            change = self._change(phi)
-            coef = change[..., 1:] @ basis.T
-            values = {"intercept": change[..., 0] - coef @ centre, "coef": coef}
-            if self.family.dispersion_direction is not None:
-                values["scale"] = self.family.scale(self._dispersion(phi) * unshrink, mean)
-            return values | {"_height": change[..., 0]}  # η at the design's centre
-
-        scales = {
-            "intercept": Scale(origin=self.coef[0] - slopes @ centre),
-            "coef": Scale(origin=slopes),
-            "scale": Scale(
-                log_offset=(type(self.family) is NegativeBinomial) / mean, root=self._gaussian
-            ),
-            "_height": Scale(origin=self.coef[0]),
-        }
-        return Quantities(named, scales)
+        return Quantities(
+            lambda phi: self.named(self._change(phi), self._dispersion(phi) * unshrink, mean),
+            self.scales(mean),
+        )

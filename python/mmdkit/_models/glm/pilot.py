@@ -1,106 +1,133 @@
-"""Chooses the rows that a regression rests on, and starts from them. Rows are equally weighted.
+"""Chooses the rows that a regression rests on, and starts from them.
 
-Far groups are set aside. Remote rows that no gap cuts off keep their say, unless the central rows
-contradict a fit that they all but decide.
+A fit grows outwards, ring by ring of the covariates, and skips a ring that is mostly outliers.
+Then, from the outside in, it sheds groups of rows whose covariates are junk.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-from scipy import special
 
+from ..._data.rows import PILOT_ROWS, Rows
 from ..._resistant.background import MOST_OUTLIERS
-from ..._resistant.design import Design, least_squares
-from ..._resistant.far_groups import FarGroups
-from ..._resistant.remoteness import Remoteness
+from ..._resistant.design import Design, leverages, whiten
+from ..._resistant.far_groups import JUMP
+from ..._resistant.rings import GAPPED, Rings, SetAside
 from ..._resistant.scale import median
-from ..._typing import Bools, Floats
+from ..._typing import Bools, Floats, Ints
+from .clusters import central_start
+from .columns import Columns
 from .families import Family, Logistic
-from .logistic_start import logistic_start
-from .scale_trend import KEPT
-from .start import CENTRAL_LEVEL, DECISIVE_GAIN, Scatter, Start, gain, regression_start
+from .junk import is_junk
+from .regression import TAPER, Regression, Sample
+from .start import Scatter, Start, grown, with_trend, without_chance_overdispersion
 
-# The level at which the inner rows contradict a fit. They may fence off many rows, so they need
-# more evidence than the central ones.
-_INNER_LEVEL = 0.001
-# Outliers make up more than this share of the rows that lose their say, or the model is what fails.
-_CLUSTER_SHARE = 1 / 3
+_ROWS_A_COEFFICIENT = 3  # that the innermost fit needs
+_UNPREDICTED = 0.25  # the leverage of a row that under four of the pilot's rows are like
+_WRONG_LABEL = -2.0  # the log odds below which most labels of a ring cannot be by chance
+_SHAPE_ROWS = 10  # from which the shape of a tail can be told
 
-
-@dataclass(frozen=True)
-class SetAside:
-    far: FarGroups | None = None
-    remote: Remoteness | None = None
-
-    def cut_off(self, X: Floats) -> Bools:
-        return np.zeros(len(X), dtype=bool) if self.far is None else self.far(X)
-
-    def weights(self, X: Floats) -> Floats:
-        return np.asarray(~self.cut_off(X) * (1.0 if self.remote is None else 1 - self.remote(X)))
+Stage = tuple[Bools, Start]  # the rows that count, and the fit to them
 
 
-def _contradict(
-    rows: Bools, start: Start, X: Floats, full: Floats, y: Floats, level: float
-) -> bool:
-    """Whether these rows want other coefficients than all that the start keeps (Hausman's test)."""
-    family, eta = start.family, np.clip(full @ start.coef, *start.family.limits)
-    kept = np.abs(start.normal_scores(X, eta, y)) < KEPT
-    mean, weights = family.mean(eta), kept * family.information(eta, start.dispersions(X))
-    weights /= (unit := weights.mean() + 1e-300)
-    working = np.where(kept, y - mean, 0) / family.slope(mean)
-    change = least_squares(full, working, weights * rows) - least_squares(full, working, weights)
-    distance = unit * (weights * rows) @ (full @ change) ** 2
-    return bool(distance > special.chdtri(len(change), level))
+def pilot_rows(family: Family, columns: Columns, sample: Rows) -> Rows:
+    """Equally weighted rows that stand for the sample, with those that they could not predict."""
+    # Where events are rare, a pilot needs all the rows that it can get.
+    sparse = family.model._discrete and np.mean(sample.values != median(sample.values)) < 0.1
+    count = max(PILOT_ROWS * (50 if sparse else 1), 20 * len(columns.centre))
+    if len(sample) <= count:
+        return sample.evenly_weighted(count)
+    picked, ones = sample.spread(count), np.ones(len(sample))
+    doubts = leverages(columns(sample.covariates), ones, np.bincount(picked, None, len(ones)) / 1)
+    doubts[picked] = 0
+    picked = np.append(picked, np.flatnonzero(doubts > _UNPREDICTED)[: count // 10])
+    weights = np.full(len(picked), sample.weights.sum() / len(picked))
+    return replace(sample.take(picked), weights=weights, sampled=True, groups=None)
+
+
+def _first_ring(family: Family, rings: Ints, y: Floats, p: int) -> int:
+    """The first within which the rows are a majority, and can estimate the coefficients."""
+    for ring in np.unique(rings)[:-1].tolist():
+        inside = y[rings <= ring]
+        needed = _ROWS_A_COEFFICIENT * p if np.any((rings > ring) & (rings < GAPPED)) else p + 1
+        events = np.sum(inside != median(inside)) if family.model._discrete else p
+        if len(inside) >= max(needed, len(y) / 2) and events >= p:
+            return int(ring)
+    return int(rings.max())
+
+
+def _skipped(law: Regression, rows: Sample, ring: Ints, number: int) -> bool:
+    """Whether a ring is a group that is mostly outliers. The few that agreed by luck would pull in
+    the others. A long tail may bend away from the fit, and its rows are judged one by one."""
+    own, tail = rows.take(ring == number), np.sum((ring > number) & (ring < GAPPED))
+    if not 2 * tail < len(own.y) <= MOST_OUTLIERS * len(ring):
+        return False
+    eta = law.eta(own)
+    if isinstance(law.family, Logistic):
+        return bool(np.mean(eta * (2 * own.y - 1) < _WRONG_LABEL) > 0.5)
+    return bool(np.mean(law.tail_scores(own.y, eta, law.dispersions(own.X)) > TAPER[0]) > 0.5)
+
+
+def _diffuse(distances: Floats, edge: float) -> bool:
+    """Whether rows are spread far beyond an edge, without thinning out as a long tail does.
+
+    The ratio below is 0.8 for a uniform law, 2.3 for an exponential one, and more for a power law.
+    """
+    middle, end = np.quantile(distances, [0.5, 0.9])
+    flat = middle > 2 * edge and (end - middle) / (middle - edge) < 1.5
+    return bool(flat and len(distances) >= _SHAPE_ROWS)
+
+
+def _without_junk(stages: list[Stage], rows: Sample, ring: Ints, distances: Floats) -> Stage:
+    """The last stage whose outer rings are no junk. A long tail is never suspected."""
+    counted, start = stages[-1]
+    for inside, inner in reversed(stages[:-1]):
+        if np.mean(~inside) > MOST_OUTLIERS:
+            break
+        remote, edge = counted & ~inside, distances[inside].max()
+        own = distances[remote]
+        gapped = ring[remote].min() >= GAPPED
+        gapped &= ring[inside].max() < GAPPED or own.min() > JUMP * edge
+        # Junk that fills the next two rings does not stop at their edge.
+        beyond = distances[ring > ring[remote].max()]
+        swamped = np.sum(beyond < 4 * own.max()) > max(len(own), _SHAPE_ROWS)
+        if (gapped or swamped or _diffuse(own, edge)) and is_junk(
+            inner.law, start, rows.take(counted), inside[counted], gapped, swamped
+        ):
+            counted, start = inside, inner
+    return counted, start
 
 
 def find_start(
-    family: Family, X: Floats, y: Floats, design: Design, scatter: Scatter
-) -> tuple[Start, SetAside]:
-    p, binary = 1 + design.basis.shape[1], isinstance(family, Logistic)
-    far, possible = FarGroups.among(X), family.model._possible(y)
-    aside, remoteness, near = SetAside(far), far.remoteness, possible & ~far(X)
-    if near.sum() <= p or (family.model._discrete and np.sum(y[near] != median(y[near])) < p):
-        aside, near = SetAside(), possible  # the others have too few events to estimate anything
-    elif not near[possible].all():
-        remoteness = Remoteness.around(X[near])
-    X, y = X[near], y[near]
-    full = design.with_intercept(X)
+    family: Family, columns: Columns, subset: Rows, scatter: Scatter
+) -> tuple[Regression, SetAside]:
+    """`subset` is from `pilot_rows`."""
+    rows = Sample.of(subset, columns, subset.row_weight)
+    rows = rows.take(family.model._possible(rows.y))
+    design = Design(columns.centre, columns.basis[:, 1:], columns.collinear)
+    design = design if columns.intercept else whiten(rows.X)
+    rings = Rings.among(rows.X)
+    ring, distances = rings(rows.X), rings.distance(rows.X)
+    first = _first_ring(family, ring, rows.y, len(columns.constant))
+    rings = rings.spanning(rows.X[ring <= first])
+    ring = np.maximum(ring * rings.span.holds(rows.X), first)
 
-    def start_on(rows: Bools | slice, central: Bools) -> Start:
-        if binary:
-            return logistic_start(X[rows], y[rows], design, central[rows])
-        return regression_start(family, X[rows], y[rows], design, central[rows], scatter)
+    some = rows.take(counted := ring == first)
+    start = central_start(family, columns, design, some, scatter, distances[counted])
+    stages = [(counted, with_trend(start, design, some, scatter.varying))]
+    for number in np.unique(ring)[1:].tolist():
+        counted, start = stages[-1]
+        if not _skipped(start.law, rows, ring, number):
+            trusted, some = np.zeros(len(ring)), rows.take(wider := counted | (ring == number))
+            trusted[counted] = start.trust
+            start = grown(start.law, some, trusted[wider])
+            stages.append((wider, with_trend(start, design, some, scatter.varying)))
 
-    def misfits(start: Start) -> Bools:
-        scores = start.normal_scores(X, np.clip(full @ start.coef, *family.limits), y)
-        return np.asarray(np.abs(scores) > (1.5 if binary else KEPT))
-
-    central, inner = remoteness(X) < 0.5, remoteness.inner(X)
-    start = start_on(slice(None), central)
-    if inner.sum() >= 5 * p and _contradict(inner, start, X, full, y, _INNER_LEVEL):
-        # A cluster that is not remote can have tilted it. The inner rows show where that is.
-        suspects = ~inner & misfits(start_on(inner, inner))
-        if 3 <= suspects.sum() < MOST_OUTLIERS * len(y):
-            fenced = remoteness.fenced(X, suspects)
-            beyond = central & (fenced(X) >= 0.5)
-            if np.sum(suspects & beyond) > _CLUSTER_SHARE * beyond.sum():
-                remoteness, central = fenced, fenced(X) < 0.5
-                start = start_on(slice(None), central)
-    if (
-        not binary
-        and 3 * p <= central.sum() < len(y)
-        and (
-            not start.trusts_remote_rows
-            or (
-                _contradict(central, start, X, full, y, CENTRAL_LEVEL)
-                and gain(
-                    full, start.family.information(full @ start.coef, start.dispersions(X)), central
-                )
-                > DECISIVE_GAIN
-            )
-        )
-    ):
-        local = start_on(central, central)
-        if not start.trusts_remote_rows or misfits(local)[~central].mean() > _CLUSTER_SHARE:
-            start = replace(local, trusts_remote_rows=False)
-    return start, aside if start.trusts_remote_rows else replace(aside, remote=remoteness)
+    counted, start = _without_junk(stages, rows, ring, distances)
+    law = without_chance_overdispersion(start, rows.take(counted))
+    if counted.all():
+        return law, SetAside()
+    aside = set(ring[~counted].tolist())
+    if ring.max() in aside:  # and so is all beyond it, in rows that are not among these
+        aside |= set(range(ring.max(), 2 * GAPPED))
+    return law, SetAside(rings, tuple(sorted(aside)))

@@ -37,7 +37,7 @@ def _worth_trying(full: Floats, z: Floats) -> bool:
     return bool(special.chdtrc(full.shape[1] - 1, statistic) < _TRIED)
 
 
-def _pays(errors: Floats, logs: Floats, slopes: int) -> bool:
+def _pays(errors: Floats, logs: Floats, slopes: int, weight: float) -> bool:
     """The likelihood ratio test of these log sds, scaled for tails that are heavier than normal."""
     squares = errors**2 * np.exp(-2 * logs) + 1e-300
     gain = len(errors) * (np.log(np.mean(errors**2 + 1e-300) / squares.mean()) - 2 * logs.mean())
@@ -46,7 +46,7 @@ def _pays(errors: Floats, logs: Floats, slopes: int) -> bool:
         * len(errors)
         / max(len(errors) - slopes - 1, 1)
     )
-    return bool(special.chdtrc(slopes, max(gain, 0) / inflation) < _USED)
+    return bool(special.chdtrc(slopes, weight * max(gain, 0) / inflation) < _USED)
 
 
 def _weights_agree(full: Floats, errors: Floats, weights: Floats) -> bool:
@@ -61,12 +61,20 @@ def _weights_agree(full: Floats, errors: Floats, weights: Floats) -> bool:
 
 
 def fit_scale_trend(
-    design: Design, full: Floats, residuals: Floats, sd: float, forced: bool
+    design: Design,
+    X: Floats,
+    columns: Floats,
+    residuals: Floats,
+    sd: float,
+    weight: float,
+    forced: bool,
 ) -> tuple[Floats, float, ScaleTrend] | None:
     """The change in the coefficients, the rms sd and its trend; None if the data show no trend.
 
     It alternates trimming, weighted least squares, and a scoring step on the squared residuals.
+    `columns` are those of the mean, and `weight` is the number of observations in a row.
     """
+    full = design.with_intercept(X)
     z = np.clip(residuals / sd, -1e50, 1e50)
     kept, (n, p) = np.abs(z) < KEPT, full.shape
     if p == 1 or not (forced or _worth_trying(full, z)):
@@ -74,10 +82,10 @@ def fit_scale_trend(
     coef, logs = np.zeros(p), np.zeros(n)
     for _ in range(_STEPS):
         weights = np.where(kept, np.exp(-2 * logs), 0.0)
-        errors = z - full @ (change := least_squares(full, z, weights))
+        errors = z - columns @ (change := least_squares(columns, z, weights))
         # The share of its residual that a row hides is filled in with the common variance, or a
         # level with few rows would get an sd of zero.
-        squares = errors**2 + leverages(full, weights, np.ones(n))
+        squares = errors**2 + leverages(columns, weights, np.ones(n))
         step = least_squares(full, kept * (squares * np.exp(-2 * logs) - 1) / 2, kept.astype(float))
         moved = np.abs(full[kept] @ step).max()
         coef += step / max(moved, 1)
@@ -87,8 +95,10 @@ def fit_scale_trend(
         if moved < 0.05:
             break
     # Where the mean is not a line, weights would change which line is fitted.
-    used = _pays(errors[kept], logs[kept], p - 1)
-    if not (forced or (used and _weights_agree(full[kept], errors[kept], np.exp(-2 * logs[kept])))):
+    used = _pays(errors[kept], logs[kept], p - 1, weight)
+    if not (
+        forced or (used and _weights_agree(columns[kept], errors[kept], np.exp(-2 * logs[kept])))
+    ):
         return None
     mean = float(np.log(np.mean(np.exp(2 * logs[kept]))) / 2)
     limits = float(logs.min() - mean), float(logs.max() - mean)

@@ -1,24 +1,30 @@
-"""High-breakdown starts for regression. Rows are equally weighted."""
+"""A high-breakdown fit that grows from the rows that it trusts. Rows are equally weighted."""
 
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from ..._resistant.background import MOST_OUTLIERS
-from ..._resistant.design import Design, least_squares, leverages, regularised
+from ..._resistant.design import Design, least_squares, leverages
 from ..._resistant.far_groups import column_limits
 from ..._resistant.scale import MAD_TO_SD, centre_and_scale, mad, median
 from ..._resistant.trimmed import trimmed_regression
 from ..._typing import Bools, Floats
-from .families import Family, Gaussian, NegativeBinomial, OverdispersedPoisson, Poisson
-from .scale_trend import KEPT, ScaleTrend, fit_scale_trend
+from ...models._univariate import IMPOSSIBLE
+from .columns import Columns
+from .families import Family, Gaussian, Logistic, NegativeBinomial, OverdispersedPoisson, Poisson
+from .regression import HALF_TRUST, TAPER, Regression, Sample, taper
+from .scale_trend import fit_scale_trend
+from .scoring import climb
 
-RIDGE = 0.01  # as a prior with an sd of 10 on each whitened coefficient
-CENTRAL_LEVEL = 0.01  # at which the central rows contradict a fit that takes in the remote ones
-DECISIVE_GAIN = 10  # remote rows with more `gain` than this all but decide a coefficient
 _OVERDISPERSION_LEVEL = 0.01
+_NARROW = (
+    2.0  # the score at which starts give up on a row, so that none wins by lying between groups
+)
+# With this share of the rows within twice its start, the taper starts at 3 and not at 3.5.
+_CROWDED, _STRICTEST = 0.05, 6 / 7
 
 
 class Scatter(NamedTuple):
@@ -29,21 +35,9 @@ class Scatter(NamedTuple):
     resolution: float  # see `resolution`
 
 
-@dataclass(frozen=True)
-class Start:
-    family: Family
-    coef: Floats  # on `design.with_intercept(X)`
-    dispersion: float
-    trusts_remote_rows: bool = True
-    free_dispersion: bool = False
-    trend: ScaleTrend | None = None
-    resolution: float = 0.0
-
-    def dispersions(self, X: Floats) -> Any:
-        return self.dispersion if self.trend is None else self.dispersion * self.trend(X) ** 2
-
-    def normal_scores(self, X: Floats, eta: Floats, y: Floats) -> Floats:
-        return normal_scores(self.family, eta, self.dispersions(X), y, self.resolution)
+class Start(NamedTuple):
+    law: Regression
+    trust: Floats  # of the rows that it was fitted to
 
 
 def resolution(y: Floats, grid: float) -> float:
@@ -60,150 +54,155 @@ def resolution(y: Floats, grid: float) -> float:
     return max(grid, float(median(np.abs(others - tied)))) if others.size else grid
 
 
-def normal_scores(
-    family: Family, eta: Floats, dispersion: Any, y: Floats, resolution: float = 0.0
-) -> Floats:
-    """The normal score of each response's tail probability, for η within the family's limits."""
-    if isinstance(family, Gaussian):
-        sd = np.maximum(np.sqrt(dispersion), resolution / 2)  # the next step is never an outlier
-        return np.asarray(np.clip((y - eta) / sd, -40, 40))
-    return family.model._data_scores(family.params(eta, dispersion), y, nearest=True)
+def _judging(law: Regression, rows: Sample, trusted: Floats) -> tuple[Regression, Floats]:
+    """The law with its leniency, and the rows' scores under it.
 
-
-def gain(full: Floats, information: Floats, central: Bools) -> float:
-    """The largest factor, over directions, by which all rows know more than the central ones."""
-    weighted = full.T * (information / information.mean())
-    whole, part = (regularised((weighted * rows) @ full, RIDGE) for rows in (1, central))
-    return float(np.linalg.eigvals(np.linalg.solve(part, whole)).real.max())
-
-
-def _doubt(full: Floats, information: Floats, kept: Bools) -> Floats:
-    """The factor by which the error of a fit to the kept rows widens each other row's residual."""
-    return np.sqrt(1 + leverages(full, information, kept.astype(float)) * ~kept)
-
-
-def _gaussian_start(
-    design: Design, full: Floats, y: Floats, coef: Floats, central: Bools, scatter: Scatter
-) -> Start:
-    p, residuals = len(coef), np.clip(y - full @ coef, -1e100, 1e100)
-    # An exact fit still needs a kernel that is wider than rounding error.
-    least = 1e-8 * centre_and_scale(y[:, None])[1][0] + 1e-14 * abs(median(y))
-    ordered, step = np.sort(np.abs(residuals[central])), scatter.resolution
-    spread = max(MAD_TO_SD * ordered[min((len(ordered) + p) // 2, len(ordered) - 1)], least)
-    for _ in range(4 if spread < step else 1):  # ties trap a trimmed fit, which has to grow
-        reach = 3 * max(spread, step / 2)
-        kept = central & (np.abs(residuals) <= reach)
-        kept = np.abs(residuals) <= reach * _doubt(full, np.ones(len(y)), kept)
-        change = least_squares(full, residuals, kept.astype(float))
-        coef, residuals = coef + change, residuals - full @ change
-        spread = float(np.sqrt(residuals[kept] @ residuals[kept] / max(kept.sum() - p, 1)))
-    step *= spread > least
-    spread, trend = max(spread, least, step / np.sqrt(12)), None
-    # Ties or an exact fit leave no residuals that could show a trend.
-    tried = scatter.varying or (scatter.varying is None and spread > max(step, least))
-    if tried and (found := fit_scale_trend(design, full, residuals, spread, bool(scatter.varying))):
-        coef, spread, trend = coef + found[0], found[1], found[2]
-    free = scatter.known is None
-    return Start(Gaussian(), coef, scatter.known or spread**2, True, free, trend, float(step))
-
-
-def scoring(
-    family: Family, full: Floats, y: Floats, coef: Floats, kept: Floats, dispersion: float = 1.0
-) -> Floats:
-    """Fisher scoring on weighted rows, with a ridge that keeps separated data finite."""
-    for _ in range(12):
-        eta = np.clip(full @ coef, *family.limits)
-        mean, weights = family.mean(eta), kept * family.information(eta, dispersion)
-        gram = regularised((full.T * weights) @ full, RIDGE)
-        gradient = full.T @ (weights * (y - mean) / family.slope(mean))
-        step = np.linalg.solve(gram, gradient - RIDGE * np.append(0, coef[1:]))
-        moved = np.sqrt(kept @ (full @ step) ** 2 / kept.sum())
-        coef = coef + step / max(moved, 1)
-        if step @ gram @ step < 0.003 * len(y) and moved < 0.2:
-            break
-    return coef
-
-
-def _refine(
-    family: Family,
-    full: Floats,
-    y: Floats,
-    coef: Floats,
-    kept: Bools,
-    central: Bools,
-    known: float | None,
-) -> tuple[Start, float]:
-    """Alternates fits and trimming. Also gives a trimmed loss."""
-    admitted, trusted, dispersion = central, True, known or 1.0
-    for _ in range(8):
-        coef = scoring(family, full, y, coef, kept.astype(float), dispersion)
-        eta = np.clip(full @ coef, *family.limits)
-        pearson = family.pearson(y[kept], family.mean(eta[kept]))
-        dispersion = known or float(np.clip(pearson, 1e-10, family.largest_dispersion))
-        z = np.abs(normal_scores(family, eta, dispersion, y))
-        z *= ~np.asarray(family.excused(eta, y, float(median(eta))))
-        excess = z / _doubt(full, family.information(eta, dispersion), kept) - KEPT
-        agrees = (excess <= np.maximum(median(excess), 0)) & (z < 8)
-        before, kept = kept, agrees & admitted
-        if np.count_nonzero(before != kept) <= len(y) // 50:  # settled, so let the far rows in
-            # If most of them disagree, so would the rest but for luck, and each pulls in the next.
-            trusted = int(np.sum(~agrees & ~central)) <= max(int(np.sum(~central)) / 2, 3)
-            admitted = central | trusted
-            kept = agrees & admitted
-        if not kept.any() or np.count_nonzero(before != kept) <= len(y) // 200:
-            break
-    start = Start(family, coef, dispersion, trusted, known is None)
-    return start, float(np.minimum(z**2, KEPT**2).sum())
-
-
-def _is_overdispersed(full: Floats, y: Floats, poisson: Start) -> bool:
-    """Dean & Lawless's score test, on the rows that a Poisson fit keeps."""
-    eta = np.clip(full @ poisson.coef, *Poisson.limits)
-    kept = np.abs(normal_scores(poisson.family, eta, 1.0, y)) < KEPT
-    mean, y = np.exp(eta[kept]), y[kept]
-    hidden = mean * leverages(full[kept], mean, np.ones(len(y)))
-    # Over the mean, so that a few large counts do not decide.
-    excess = np.sum(((y - mean) ** 2 - y + hidden) / (mean + 1))
-    sd = np.sqrt(2 * np.sum((mean / (mean + 1)) ** 2))
-    return bool(excess > -special.ndtri(_OVERDISPERSION_LEVEL) * sd or kept.mean() < 0.5)
-
-
-def regression_start(
-    family: Family, X: Floats, y: Floats, design: Design, central: Bools, scatter: Scatter
-) -> Start:
-    """For responses in the support.
-
-    The fit begins with the `central` rows, and takes in the others if they agree with it: even a
-    trimmed fit can tilt towards a cluster of leverage points.
+    A dispersion that rests on few rows calls for Student's quantiles. Outliers just beyond the
+    taper call for a stricter one, or those at its edge would pull in the rest.
     """
-    full = design.with_intercept(X)
-    if central.sum() < 3 * full.shape[1]:
-        central = np.ones_like(central)
-    target = family.link(y)
-    coef = trimmed_regression(X[central], target[central], design)[0]
+    eta, leniency = law.eta(rows), 1.0
+    law = replace(law, leniency=1.0, typical_eta=float(median(eta)))
+    scores = law.tail_scores(rows.y, eta, law.dispersions(rows.X))
+    if law.free_dispersion and not isinstance(law.family, Poisson):
+        dof = max(float(rows.weights @ trusted) - len(law.coef), 1)
+        leniency = float(special.stdtrit(dof, special.ndtr(HALF_TRUST)) / HALF_TRUST)
+    near = np.mean((scores > TAPER[0] * leniency) & (scores < 2 * TAPER[0] * leniency))
+    leniency *= 1 - (1 - _STRICTEST) * min(float(near) / _CROWDED, 1)
+    return replace(law, leniency=leniency), np.where(scores < IMPOSSIBLE, scores / leniency, scores)
+
+
+def grown(law: Regression, rows: Sample, trusted: Floats) -> Start:
+    """From a fit to the `trusted` rows, taking in the others that it could have predicted."""
+    law, scores = _judging(law, rows, trusted)
+    information = law.family.information(law.eta(rows), law.dispersions(rows.X))
+    doubts = leverages(rows.full, information / np.mean(information), rows.weights * trusted)
+    if not isinstance(law.family, Gaussian):
+        doubts *= scores < IMPOSSIBLE
+    law, trust = climb(law, rows, taper(scores / np.sqrt(1 + (1 - trusted) * doubts)), True)
+    return Start(_judging(law, rows, trust)[0], trust)
+
+
+def _gaussian_start(law: Regression, rows: Sample, residuals: Floats, scatter: Scatter) -> Start:
+    n, p = rows.full.shape
+    y, step = rows.y - rows.offsets, scatter.resolution
+    # An exact fit still needs a scale that is wider than rounding error.
+    least = 1e-8 * centre_and_scale(y[:, None])[1][0] + 1e-12 * abs(median(rows.y))
+    spread = MAD_TO_SD * np.sort(np.abs(residuals))[min((n + p) // 2, n - 1)]
+    kept = (np.abs(residuals) <= 3 * max(spread, least, step / 2)).astype(float)
+    coef = least_squares(rows.full, y * kept, kept)
+    coef += least_squares(rows.full, np.where(kept, y - rows.full @ coef, 0), kept)
+    residuals = np.where(kept, y - rows.full @ coef, 0)
+    variance = float(residuals @ residuals / max(kept.sum() - p, 1))
+    step *= variance > least**2
+    least = max(least**2, step**2 / 12)
+    dispersion = scatter.known or max(variance, least)
+    return Start(
+        replace(law, coef=coef, dispersion=dispersion, least_dispersion=least, resolution=step),
+        kept,
+    )
+
+
+def _ordinary(residuals: Floats) -> Bools:
+    """On the link's scale, where gross outliers on the right can look like the law's own tail."""
+    top = np.sort(residuals)[int(len(residuals) * (1 - MOST_OUTLIERS))]
+    return np.asarray((residuals >= -2 * mad(residuals) - 1e-9) & (residuals <= max(top, 0) + 1e-9))
+
+
+def _skewed_start(law: Regression, rows: Sample, eta: Floats, kept: Bools) -> Start:
+    """From a rough η for the rows that are kept."""
+    family, some = law.family, rows.take(kept)
+    coef = least_squares(some.full, eta[kept] - some.offsets, some.weights)
+    fixed = replace(law, coef=coef, free_dispersion=False)
+    law = replace(law, coef=climb(fixed, some, np.ones(len(some.y)), False)[0].coef)
+    if law.free_dispersion:
+        mean = family.mean(law.eta(some))
+        least = 1e-3 / max(float(mean.mean()), 1) if isinstance(family, Poisson) else 1e-10
+        dispersion = np.clip(family.pearson(some.y, mean), least, family.largest_dispersion)
+        law = replace(law, dispersion=float(dispersion), least_dispersion=least)
+    return Start(law, kept.astype(float))
+
+
+def trimmed_start(
+    family: Family, columns: Columns, design: Design, rows: Sample, scatter: Scatter
+) -> Start:
+    """For responses in the support. Counts of unknown dispersion get a negative binomial law."""
+    free, everyone = scatter.known is None, np.ones(len(rows.y))
+    if type(family) is Poisson and free:
+        family = OverdispersedPoisson()
+    law = Regression(family, columns, 0 * columns.constant, scatter.known or 0.5, free)
+    if isinstance(family, Logistic):
+        coef = -least_squares(rows.full, rows.offsets, everyone)
+        return Start(*climb(replace(law, coef=coef), rows, everyone, False))
+    target = family.link(rows.y)
+    residuals = trimmed_regression(rows.X, target - rows.offsets, design)[1]
     if isinstance(family, Gaussian):
-        return _gaussian_start(design, full, y, coef, central, scatter)
+        start = _gaussian_start(law, rows, residuals, scatter)
+        return grown(start.law, rows, start.trust)
 
-    # Keep few rows at first: in logarithms, gross outliers on the right can look ordinary.
-    residuals = target - full @ coef
-    spread = mad(residuals[central]) + 1e-9
-    starts = [(coef, central & (residuals >= -2 * spread) & (residuals <= 1.5 * spread))]
-    if family.model._discrete and median(y) < 5:  # ties can trap a trimmed regression
-        ordinary = central & (y <= 2 * median(y[central]) + 3)
-        level = np.zeros(full.shape[1])
-        level[0] = family.link(y[ordinary].mean())
-        starts.append((level, ordinary))
+    # Ties can trap a trimmed regression, and a wide law can mislead it. Neither harms a flat fit.
+    flat = target - rows.offsets
+    guesses = [(target - residuals, _ordinary(residuals))]
+    if family.model._discrete:
+        rates = rows.y / np.exp(rows.offsets - median(rows.offsets))
+        kept = rates <= 2 * median(rates) + 3
+        level = np.log(rows.y[kept].sum() + 0.5) - special.logsumexp(rows.offsets[kept])
+        guesses.append((level + rows.offsets, kept))
+    else:
+        guesses.append((median(flat) + rows.offsets, _ordinary(flat - median(flat))))
+    firsts = (_skewed_start(law, rows, *guess) for guess in guesses)
+    starts = [grown(first.law, rows, first.trust) for first in firsts]
+    narrowest = min((start.law for start in starts), key=lambda law: law.dispersion)
+    return min(
+        starts, key=lambda start: misfit(narrowest, rows, start.law.eta(rows), _NARROW).sum()
+    )
 
-    def best(family: Family, known: float | None) -> Start:
-        fits = [_refine(family, full, y, coef, kept, central, known) for coef, kept in starts]
-        return min(fits, key=lambda fit: fit[1])[0]
 
-    if not isinstance(family, Poisson) or scatter.known is not None:
-        return best(family, scatter.known)
-    poisson, asked = best(Poisson(), 1.0), isinstance(family, NegativeBinomial)
-    overdispersed = _is_overdispersed(full, y, poisson)
-    if not (overdispersed or asked):
-        return poisson
-    # A dispersion that cannot be told from zero would run off to it, and is left at its start.
-    start = best(family if asked else OverdispersedPoisson(), None)
-    return replace(start, free_dispersion=overdispersed)
+def misfit(law: Regression, rows: Sample, eta: Floats, cap: float = HALF_TRUST) -> Floats:
+    """Half of each row's deviance at η, under the law's scatter, up to that of a score of `cap`."""
+    family, dispersions = law.family, law.dispersions(rows.X)
+    if isinstance(family, Gaussian):
+        lost = law.normal_scores(rows.y, eta, dispersions) ** 2 / 2
+    else:
+        best = np.clip(family.saturated(rows.y), *family.limits)
+        fitted, most = (family.log_density(rows.y, at, dispersions) for at in (eta, best))
+        lost = most - fitted
+    return np.asarray(rows.weights * np.minimum(lost, cap**2 / 2))
+
+
+def with_trend(start: Start, design: Design, rows: Sample, varying: bool | None) -> Start:
+    """With an sd that varies, if that is asked for or the rows show it."""
+    law = start.law
+    if not isinstance(law.family, Gaussian) or varying is False:
+        return start
+    # Ties or an exact fit leave no residuals that could show a trend.
+    if not (varying or law.dispersion > max(law.resolution**2, 1.01 * law.least_dispersion)):
+        return start
+    residuals, sd = rows.y - law.eta(rows), np.sqrt(law.dispersion)
+    found = fit_scale_trend(
+        design, rows.X, rows.full, residuals, sd, rows.weights[0], bool(varying)
+    )
+    if found is None:
+        return start if law.trend is None else grown(replace(law, trend=None), rows, start.trust)
+    change, sd, trend = found
+    dispersion = max(sd**2, law.least_dispersion) if law.free_dispersion else law.dispersion
+    law = replace(law, coef=law.coef + change, dispersion=dispersion, trend=trend)
+    return grown(law, rows, start.trust)
+
+
+def without_chance_overdispersion(start: Start, rows: Sample) -> Regression:
+    """Dean & Lawless's score test on the trusted counts. A dispersion that cannot be told from zero
+    is dropped, or held where it is if the family was asked for."""
+    law, weights = start.law, rows.weights * start.trust
+    if not (isinstance(law.family, NegativeBinomial) and law.free_dispersion):
+        return law
+    mean = np.exp(law.eta(rows))
+    y, hidden = np.where(weights, rows.y, 0), mean * leverages(rows.full, mean, weights)
+    # Over the mean, so that a few large counts do not decide.
+    excess = weights @ (((y - mean) ** 2 - y + hidden) / (mean + 1))
+    sd = np.sqrt(2 * weights @ (mean / (mean + 1)) ** 2)
+    if excess > -special.ndtri(_OVERDISPERSION_LEVEL) * sd:
+        return law
+    law = replace(law, free_dispersion=False)
+    if isinstance(law.family, OverdispersedPoisson):
+        return replace(law, family=Poisson(), dispersion=1.0)
+    return law
