@@ -215,10 +215,10 @@ ENTRIES = {
     },
     **{f"{name}.score": _method(name, "score", roles) for name, (_, roles) in ESTIMATORS.items()},
     **{f"{name}.bootstrap": _bootstrap(name) for name in ESTIMATORS},
-    "MMDRegressor.fit with an offset": Entry(
+    "offset in MMDRegressor.fit": Entry(
         _fit("MMDRegressor"), LINE | {"offset": "row_sd"}, min_rows=2
     ),
-    "MMDClassifier.predict_proba with an offset": _method(
+    "offset in MMDClassifier.predict_proba": _method(
         "MMDClassifier", "predict_proba", ROWS | {"offset": "row_sd"}
     ),
     f"{_MIXTURE}.score_samples": _method(_MIXTURE, "score_samples", ROWS, gaps=("X",)),

@@ -16,6 +16,7 @@ from ..._engine.estimates import Quantities
 from ..._engine.losses import NEWTON_TOLERANCE, Loss, Value
 from ..._engine.sandwich import Curvature
 from ..._typing import Floats
+from .families import Logistic
 from .objectives import PilotFit
 from .regression import TAPER, Sample
 from .scoring import Step, Sums, hidden_share, penalised_information, row_scores
@@ -107,14 +108,18 @@ class ScoringLoss(Loss):
         return self._on_all(theta)[0]
 
     def approach(self, control: Control) -> Floats:
-        theta, count = self.start, 0
+        # Fixed weights leave Newton's method, which can be run to the last digits.
+        fixed = isinstance(self.likelihood.pilot.family, Logistic)
+        theta, count, before = self.start, 0, np.inf
         while True:
             value, hessian, move, length = self._step(self.on_all or self.on_sample, theta)
             self._latest, count = (theta, value, hessian), count + 1
-            if length < NEWTON_TOLERANCE / 2 or control.remaining <= 0:
+            gaining = fixed and 1e-10 < length < before / 2
+            if (length < NEWTON_TOLERANCE / 2 and not gaining) or control.remaining <= 0:
                 return theta
+            before = length
             control.record(theta, value.loss, value.inlier_fraction)
-            theta = theta + move * min(_FREE_STEPS / count, 1)
+            theta = theta + move * (1 if fixed else min(_FREE_STEPS / count, 1))
 
     def curvature(self, theta: Floats) -> Curvature:
         value, hessian = self._on_all(theta)

@@ -17,21 +17,7 @@ from .covariance import bounded_covariance
 from .families import Gaussian, Logistic, NegativeBinomial
 from .likelihood import ScoringLoss, WeightedLikelihood
 from .objectives import PilotFit
-from .scoring import RIDGE
-
-
-@dataclass(frozen=True)
-class _Penalised:
-    objective: Objective
-    pilot: PilotFit
-
-    def evaluate(self, theta: Floats, /) -> Floats:
-        terms = self.objective.evaluate(theta)
-        terms[1] -= self.pilot.penalty(theta) / (2 * self.pilot.subset.size)
-        return terms
-
-    def row_terms(self, theta: Floats, /) -> Floats:
-        return self.objective.row_terms(theta)
+from .scoring import ridge
 
 
 def _nearly_separated(pilot: PilotFit) -> bool:
@@ -70,13 +56,14 @@ class GeneralisedLinearModel:
 
     def mmd(self, data: Dataset, control: Control) -> Problem["GeneralisedLinearModel"]:
         pilot = self.pilot
+        if pilot.nearly_separated:
+            return self.likelihood(data, control)
         if pilot.kernel_x is not None and data.tidy is not None:
             data = Dataset.of(data.tidy)  # a sample would have other pairs
 
         def exact(rows: Rows) -> tuple[Objective, Floats]:
             weights = rows.weights * pilot.row_weights(rows)
-            objective = pilot.objective(rows, weights, None)
-            return _Penalised(objective, pilot) if pilot.nearly_separated else objective, weights
+            return pilot.objective(rows, weights, None), weights
 
         def simulated(rows: Rows) -> tuple[Objective, Floats]:
             weights = rows.weights * pilot.row_weights(rows)
@@ -99,9 +86,7 @@ class GeneralisedLinearModel:
         )
 
         def restarts(theta: Floats) -> bool:
-            return not pilot.nearly_separated and _nearly_separated(
-                pilot.moved_to(loss.squared(theta))
-            )
+            return _nearly_separated(pilot.moved_to(loss.squared(theta)))
 
         def moved(theta: Floats) -> GeneralisedLinearModel:
             if restarts(theta) and control.remaining > 0:
@@ -145,8 +130,8 @@ def _separated(pilot: PilotFit) -> bool:
     margins = margins[pilot.row_weights(rows) > 0.01]
     # Along the slopes, the ridge has half the curvature of separated rows that reach the boundary.
     curvature = pilot.family.information(margins, 1) @ np.minimum(margins, 30) ** 2
-    ridge = RIDGE * (1 - pilot.columns.constant) @ pilot.coef**2
-    return bool((margins > 0).all() or ridge > 0.25 * curvature * rows.size / len(rows))
+    held = ridge(pilot, rows.size) @ pilot.coef**2
+    return bool((margins > 0).all() or held > 0.25 * curvature * rows.size / len(rows))
 
 
 def judged(pilot: PilotFit, data: Dataset) -> Floats | None:

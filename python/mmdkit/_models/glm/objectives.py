@@ -25,7 +25,6 @@ from ..laws.nodes import site_scores, site_table
 from .families import Gaussian, Logistic, NegativeBinomial
 from .pairs import partners
 from .regression import Regression, taper
-from .scoring import RIDGE
 
 _STEP = 0.7  # of the rules, in normal scores
 # Fitting p coefficients shrinks the variance of residuals by p / n for least squares, and by this
@@ -46,8 +45,8 @@ class PilotFit(Regression):
     aside: SetAside
     subset: Rows  # a sample of the data
     self_weighted: bool = False  # the objective applies the logistic weights itself, as it moves
-    # Few rows hold the logistic slopes finite. A bounded loss would give up on them, so the
-    # weights lose their floor, which makes the loss the likelihood's.
+    # Few rows hold the logistic slopes finite. A bounded loss would give up on them, so the fit
+    # is the likelihood's, with its ridge.
     nearly_separated: bool = False
     at_poisson_limit: bool = False  # a dispersion that is estimated, but cannot be told from zero
 
@@ -179,7 +178,7 @@ class PilotFit(Regression):
             y, covariates = y / sds, covariates / sds[:, None]
         if self.self_weighted:
             covariates *= (signs := 2 * y - 1)[:, None]
-            floor = 0.0 if self.nearly_separated else Logistic.weight_floor * self.unit**-2
+            floor = Logistic.weight_floor * self.unit**-2
             return _core.models.LogisticObjective(signs * eta, covariates, weights, floor)
         y, blurs = np.clip(y, -(FAR**2), FAR**2), kernel_blurs(self.kernel._terms(1))
         if self._gaussian and self.kernel_x is None and seed is None:
@@ -201,11 +200,6 @@ class PilotFit(Regression):
 
     def _change(self, theta: Floats) -> Floats:
         return self.unit * theta[..., int(self.free_dispersion) :]
-
-    def penalty(self, theta: Floats) -> Floats:
-        """The start's ridge, which keeps separated classes' slopes finite, and its gradient."""
-        slopes = (self.coef + self._change(theta)) * (1 - self.columns.constant)
-        return np.append(RIDGE * slopes @ slopes / 2, RIDGE * self.unit * slopes)
 
     def _dispersion(self, phi: Floats) -> Floats:
         """From θ with its sds squared."""

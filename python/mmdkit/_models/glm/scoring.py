@@ -13,7 +13,7 @@ from ..._typing import Floats
 from .families import Gaussian
 from .regression import Regression, Sample, taper
 
-RIDGE = 0.01  # as a prior with an sd of 10 on each whitened slope. It keeps separated data finite.
+_RIDGE, _RIDGE_ROWS = 0.01, 100
 _DIFFERENCE = 0.01  # in the log dispersion, for its score
 _STEPS = 30
 
@@ -89,10 +89,19 @@ def hidden_share(law: Regression, trusted: float) -> float:
     return min(len(law.coef) / max(trusted, 1), 0.9)
 
 
-def penalised_information(law: Regression, sums: Sums) -> Floats:
+def ridge(law: Regression, size: float) -> Floats:
+    """(k,): as a prior with an sd of 10 on each whitened slope, which keeps separated data finite.
+
+    It is weaker in proportion under 100 observations, so that it does not outweigh them.
+    """
     if isinstance(law.family, Gaussian):  # whose coefficients have the units of y
-        return regularised(sums.information, 1e-12 / law.dispersion)
-    return regularised(sums.information, RIDGE * np.maximum(1 - law.columns.constant, 1e-9))
+        return 0 * law.coef
+    return _RIDGE * min(size / _RIDGE_ROWS, 1) * (1 - law.columns.constant)
+
+
+def penalised_information(law: Regression, sums: Sums) -> Floats:
+    least = 1e-12 / (law.dispersion if isinstance(law.family, Gaussian) else 1)
+    return regularised(sums.information, ridge(law, sums.trusted) + least)
 
 
 class Step(NamedTuple):
@@ -102,14 +111,12 @@ class Step(NamedTuple):
 
     @classmethod
     def of(cls, law: Regression, sums: Sums) -> "Step":
-        gaussian, gradient = isinstance(law.family, Gaussian), sums.gradient
-        if not gaussian:
-            gradient = gradient - RIDGE * (1 - law.columns.constant) * law.coef
-        information = penalised_information(law, sums)
-        change, growth = np.linalg.solve(information, gradient), 0.0
-        length = abs(change @ gradient)
-        if not gaussian:  # a quadratic model holds for about one unit of η
-            change /= max(float(np.abs(change).max()), 1)
+        information, growth = penalised_information(law, sums), 0.0
+        change = np.linalg.solve(information, sums.gradient - ridge(law, sums.trusted) * law.coef)
+        change = (law.coef + change) - law.coef  # what is lost to rounding is no step
+        length = abs(change @ information @ change)
+        if not isinstance(law.family, Gaussian):  # a quadratic model holds for about a unit of η
+            change /= max(float(np.abs(change).max() / max(np.abs(law.coef).max() / 4, 1)), 1)
         if law.free_dispersion:
             growth = sums.in_dispersion / max(sums.bend, abs(sums.in_dispersion), 1e-100)
             ends = np.array([law.least_dispersion, law.family.largest_dispersion])

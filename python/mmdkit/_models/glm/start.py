@@ -20,6 +20,7 @@ from .scale_trend import fit_scale_trend
 from .scoring import climb
 
 _OVERDISPERSION_LEVEL = 0.01
+_UNSEEN = 1e6  # the leverage of a row in a direction that the trusted rows do not span
 _NARROW = (
     2.0  # the score at which starts give up on a row, so that none wins by lying between groups
 )
@@ -78,7 +79,8 @@ def grown(law: Regression, rows: Sample, trusted: Floats) -> Start:
     doubts = leverages(rows.full, information / np.mean(information), rows.weights * trusted)
     if not isinstance(law.family, Gaussian):
         doubts *= scores < IMPOSSIBLE
-    law, trust = climb(law, rows, taper(scores / np.sqrt(1 + (1 - trusted) * doubts)), True)
+    scores = np.where(doubts > _UNSEEN, 0, scores / np.sqrt(1 + (1 - trusted) * doubts))
+    law, trust = climb(law, rows, taper(scores), True)
     return Start(_judging(law, rows, trust)[0], trust)
 
 
@@ -86,7 +88,7 @@ def _gaussian_start(law: Regression, rows: Sample, residuals: Floats, scatter: S
     n, p = rows.full.shape
     y, step = rows.y - rows.offsets, scatter.resolution
     # An exact fit still needs a scale that is wider than rounding error.
-    least = 1e-8 * centre_and_scale(y[:, None])[1][0] + 1e-12 * abs(median(rows.y))
+    least = 1e-8 * centre_and_scale(y[:, None])[1][0] + 1e-13 * abs(median(rows.y))
     spread = MAD_TO_SD * np.sort(np.abs(residuals))[min((n + p) // 2, n - 1)]
     kept = (np.abs(residuals) <= 3 * max(spread, least, step / 2)).astype(float)
     coef = least_squares(rows.full, y * kept, kept)
