@@ -104,6 +104,9 @@ NULLS: dict[str, Draw] = {
     "Error bars 0.2 + abs(t) and 0, 50 rows": measured(
         lambda r, t: 0.2 + np.abs(t), between(0, 0), shape=50
     ),
+    "Error bars 0.1 + 0.6 abs(t) and 0, 50 rows": measured(
+        lambda r, t: 0.1 + 0.6 * np.abs(t), between(0, 0), shape=50
+    ),
 }
 ALTERNATIVES: dict[str, Draw] = {
     "Blobs, 400 rows a sample": lambda r: pair(*blobs(r, 400)),
@@ -118,6 +121,9 @@ ALTERNATIVES: dict[str, Draw] = {
         *r.normal([[[0, 0]], [[0.8, 0]]], [1, 100], (2, 50, 2))
     ),
     "Latent shift of 0.7, error bars 0.1 and 1": measured(SMALL, LARGE, shift=0.7),
+    "The same, error bars U(0.1, 0.5) and U(0.2, 2)": measured(
+        between(0.1, 0.5), between(0.2, 2), shift=0.7
+    ),
     "The same, error bars 0.6 exp(−0.6 t) and 0.1": measured(following(0.6), SMALL, shift=0.7),
 }
 

@@ -94,7 +94,13 @@ def test_the_score_of_two_cells_matches_the_formula():
 
 def test_step_down_matches_its_definition():
     scores = np.array([[1.0, 2, 0, 0], [9, 0, 8, 0], [3, 0, 0, 4], [0.9, 0, 0, 0]])
-    np.testing.assert_array_equal(step_down(scores), [0.5, 0.25, 0.5, 0.5])
+    np.testing.assert_array_equal(step_down(scores, None), [0.5, 0.25, 0.5, 0.5])
+
+
+def test_columns_that_go_together_count_apart_once_the_dependence_differs():
+    copies = np.tile([3.0, 4, 0, 0, 0, 0, 0, 0], (3, 1))
+    np.testing.assert_array_equal(step_down(copies, np.zeros(8)), [0.25, 0.25, 0.25, 1])
+    np.testing.assert_array_equal(step_down(copies, 9 * np.eye(8)[0]), [0.75, 0.75, 0.75, 0.125])
 
 
 @given(

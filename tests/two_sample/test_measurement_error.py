@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -20,8 +21,8 @@ def equalized(rng, latent, sds, noise, law):
     )
     tables = read_two_samples(x, y)
     return equalize_noise(
-        [t.values for t in tables], read_errors(*tables, *sds, noise), "auto", rng
-    )
+        [t.values for t in tables], read_errors(*tables, *sds, noise), "auto", rng, can_blur=True
+    )[:2]
 
 
 @pytest.mark.parametrize(("noise", "law"), LAWS)
@@ -78,3 +79,33 @@ def test_a_trend_is_seldom_missed_in_a_small_sample(rng, trend):
     latents = rng.normal(size=(40, 2, 50))
     methods = [equalized(rng, t, [trend(t[0]), 0.0], *LAWS[0])[1] for t in latents]
     assert methods.count("common") >= 32
+
+
+@pytest.mark.parametrize("method", ["exact", "landmarks"])
+@pytest.mark.parametrize("kernel", [None, mk.kernels.Gaussian(0.3)])
+def test_a_trend_that_the_checks_miss_is_no_difference(monkeypatch, rng, kernel, method):
+    monkeypatch.setattr("mmdkit._two_sample.equalize._LEVEL_TO_TOP_UP", 0)
+    x, y = rng.normal(size=(2, 500))
+    err = 0.2 + np.abs(x)
+    x += err * rng.normal(size=500)
+    options = {"x_err": err, "method": method, "n_permutations": 99, "random_state": 0}
+    assert mk.mmd_test(x, y, kernel, equalize="matched", **options).pvalue <= 0.02
+    found = mk.mmd_test(x, y, kernel, **options)
+    assert found.equalize == "matched" and found.pvalue > 0.05
+
+
+def test_wild_error_bars_do_not_blind_the_kernels(rng):
+    err = np.where(rng.random(200) < 0.2, 1e4, 0.1)
+    x, y = rng.normal(0, np.hypot(1, err)), rng.normal(1, size=200)
+    found = mk.mmd_test(x, y, x_err=err, n_permutations=99, random_state=0)
+    assert found.pvalue == 0.01 and found.kernel.bandwidth < 5
+
+
+def test_error_bars_that_follow_a_category(rng):
+    x, y = (
+        pd.DataFrame({"site": rng.choice(["a", "b"], 400), "v": rng.normal(size=400)}) for _ in "xy"
+    )
+    err = np.where(x.site == "a", 0.1, 3.0)
+    x["v"] += err * rng.normal(size=400)
+    found = mk.mmd_test(x, y, x_err=err, n_permutations=99, random_state=0)
+    assert found.equalize == "common" and found.pvalue > 0.05

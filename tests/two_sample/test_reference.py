@@ -89,3 +89,17 @@ def test_standardising_many_columns_makes_no_difference_of_its_own(rng):
     monitor = mk.ReferenceTest(reference, **SEEDED)
     assert any(np.ndim(kernel.bandwidth) for kernel in monitor.kernels)
     assert np.median([monitor.test(batch).pvalue for batch in batches]) > 0.1
+
+
+@pytest.mark.parametrize(("n", "m"), [(200, 40), (4200, 512)])
+def test_a_constant_column_that_moves_is_found(rng, n, m):
+    reference, batch = (rng.normal([0, 0.1, 0], [1e4, 0, 0], (rows, 3)) for rows in (n, m))
+    monitor = mk.ReferenceTest(reference, n_permutations=99, random_state=0)
+    assert monitor.test(batch).pvalue > 0.05
+    for change in ([0, 0.01, 0], [0, 0, 1e-9]):
+        assert monitor.test(batch + np.outer(np.arange(m) < m / 4, change)).pvalue == 0.01
+
+
+def test_a_reference_of_two_rows():
+    result = mk.ReferenceTest([0.0, 1.0], random_state=0).test(np.linspace(9, 10, 8))
+    assert result.exhaustive and result.pvalue == 1 / 45

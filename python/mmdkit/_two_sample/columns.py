@@ -119,7 +119,7 @@ def column_tests(
         cells, ordered, bases = zip(*columns, strict=True)
         scores = _core.gram.column_scores(np.stack(cells), bases, ordered, bins, splits.native)
         joint = dependence_scores(columns, bins, splits)
-    pvalues = step_down(scores if joint is None else np.vstack([scores, joint]))
+    pvalues = step_down(scores, joint)
     return ColumnTestsResult(
         pvalue=float(pvalues.min()),
         labels=first.columns or second.columns or tuple(f"column {j}" for j in range(first.d)),
@@ -130,14 +130,24 @@ def column_tests(
     )
 
 
-def step_down(scores: Floats) -> Floats:
-    """Westfall and Young's adjusted p-values, from (tests, splits) with the observed split first.
+def step_down(columns: Floats, dependence: Floats | None) -> Floats:
+    """Westfall and Young's adjusted p-values of the columns, and then of the dependence.
 
-    Each score is compared with the permutation maximum over the tests that scored no higher, and
-    no test gets a lower p-value than one that scored higher.
+    The scores are (columns, splits) and (splits,), with the observed split first. Each is compared
+    with the permutation maximum over the tests that scored no higher, and no test gets a lower
+    p-value than one that scored higher.
+
+    That maximum has the right law only while the columns go together alike in both samples. So a
+    column that scored below the dependence gets the sum of those tests' tail shares instead.
     """
+    scores = columns if dependence is None else np.vstack([columns, dependence])
     rising = np.argsort(scores[:, 0], kind="stable")
-    observed = scores[rising, :1]
-    maxima = np.maximum.accumulate(scores[rising], axis=0)
-    shares = np.mean(maxima >= observed - _TIED * (1 + np.abs(observed)), axis=1)
+    ranked = scores[rising]
+    reached = ranked[:, 0] - _TIED * (1 + np.abs(ranked[:, 0]))
+    hits = np.sum(np.maximum.accumulate(ranked, axis=0) >= reached[:, None], axis=1)
+    below = 0 if dependence is None else int(rising.argmax())
+    hits[:below] = 0
+    for k, own in enumerate(np.sort(ranked[:below], axis=1)):
+        hits[k:below] += len(own) - np.searchsorted(own, reached[k:below])
+    shares = np.minimum(hits / scores.shape[1], 1)
     return np.asarray(np.maximum.accumulate(shares[::-1])[::-1][rising.argsort()])

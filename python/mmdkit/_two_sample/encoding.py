@@ -8,10 +8,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._input import Levels, Table, recode
+from .._input import ErrorBars, Levels, Table, recode
 from .._typing import Floats, Ints
 from ..kernels import Kernel, Sum
 from ..kernels._radial import Radial
+from ..noise._measurement import Noise
 
 # A column with more levels than this shares that many indicators among them, by a hash.
 _MOST_INDICATORS = 64
@@ -68,6 +69,15 @@ def encode(table: Table, encoding: Encoding, other: str) -> Floats:
             slots = np.array([_indicator(level, planned) for level in own[j] or ()])
             block[:] = slots[table.values[:, j].astype(np.intp), None] == np.arange(block.shape[1])
     return rows
+
+
+def encode_noise(noise: Noise, encoding: Encoding) -> Noise:
+    """The noise of the encoded columns. Indicators have none."""
+    sources = _sources(encoding)
+    numeric = np.array([levels is None for levels in encoding])[sources]
+    if not numeric.any():
+        raise ValueError("x_err or y_err was given, but x and y have no numeric column")
+    return replace(noise.select(sources), bars=ErrorBars(noise.bars.sds[:, sources] * numeric))
 
 
 def encode_kernel(kernel: Kernel, encoding: Encoding, names: Sequence[Hashable] | None) -> Kernel:

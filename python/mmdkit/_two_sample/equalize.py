@@ -1,7 +1,7 @@
 """Adds noise to two samples until they have the same, so that only their latent laws can differ."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special, stats
@@ -10,14 +10,22 @@ from .._input import ErrorBars, Table, read_error_bars
 from .._typing import Bools, Data, Floats
 from ..noise._laws import Gaussian, Laplace
 from ..noise._measurement import Noise, read_noise
+from .ladder import column_spreads
 
 # Evidence that error bars follow the value. Acting on a false alarm costs power where the noise
 # can be topped up, but costs the user an answer where it cannot.
 _LEVEL_TO_TOP_UP = 0.05
 _LEVEL_TO_REFUSE = 0.001
-# A trend too weak to show at the usual level still makes matched noise reject too often.
-_LEVEL_OF_DOUBT = 0.3
-_LATENT_SDS = np.geomspace(1 / 64, 16, 21)  # tried in a likelihood, in units of the values' spread
+# A trend too weak to show would still make matched noise reject too often; see `_blur`.
+_USUAL_BARS = (0.1, 0.9)  # quantiles; the rows beyond them are too few to carry such a trend
+_WIDEST_BLUR = 1.5  # interquartile ranges, or two sds; wider kernels would see only means
+_FLOOR = 0.75  # quantile of the bars; a lower one lets trends through, and a higher one costs power
+
+
+class Equalized(NamedTuple):
+    samples: list[Floats]
+    method: str  # what "auto" came to
+    blur: Floats | None  # (d,): the least bandwidth that a kernel may have in each column
 
 
 def read_errors(x: Table, y: Table, x_err: Data, y_err: Data, noise: Any) -> list[Noise] | None:
@@ -33,31 +41,54 @@ def read_errors(x: Table, y: Table, x_err: Data, y_err: Data, noise: Any) -> lis
 
 
 def equalize_noise(
-    samples: list[Floats], errors: list[Noise], method: str, rng: np.random.Generator
-) -> tuple[list[Floats], str]:
-    """The samples with equal noise, and the method that "auto" came to."""
+    samples: list[Floats],
+    errors: list[Noise],
+    method: str,
+    rng: np.random.Generator,
+    *,
+    can_blur: bool,
+) -> Equalized:
+    """The samples with equal noise. `can_blur` says that the kernels are still to be chosen."""
     x_sds, y_sds = (noise.bars.sds for noise in errors)
     divisible = _divisible(errors[0])
     varying = np.ptp(x_sds, axis=0) + np.ptp(y_sds, axis=0) > 0
-    can_top_up = divisible[varying].all()
-    if method == "auto":
+    can_top_up, wary = divisible[varying].all(), method == "auto"
+    if wary:
         pvalue = 2 * min(
             _independence_pvalue(*pair, rng) for pair in zip(samples, errors, strict=True)
         )
+        if can_top_up:
+            pvalue = min(pvalue, _slope_pvalue(samples, [x_sds, y_sds]))
         level = _LEVEL_TO_TOP_UP if can_top_up else _LEVEL_TO_REFUSE
-        doubt = can_top_up and _likelihood_pvalue(samples, [x_sds, y_sds]) < _LEVEL_OF_DOUBT
-        method = "common" if pvalue < level or doubt else "matched"
+        method = "common" if pvalue < level else "matched"
     if method == "common" and not can_top_up:
         raise ValueError(
             "x_err or y_err depends on the value, and only Gaussian or Laplace noise can then be "
             "made equal in both samples. If both were measured in the same way, leave out the "
             'error bars; if those are independent of the true values, pass equalize="matched"'
         )
-    others = (
-        _matched(x_sds, y_sds, rng) if method == "matched" else _common(x_sds, y_sds, divisible)
-    )
+    if method == "common":
+        others, wary = _common(x_sds, y_sds, divisible), False
+    else:
+        others = _matched(x_sds, y_sds, rng)
+    if wary and not can_blur:  # noise must do the kernel's job
+        floor = np.maximum(*(np.quantile(s, _FLOOR, axis=0) for s in (x_sds, y_sds)))
+        others = [np.maximum(other, floor * (divisible & varying)) for other in others]
     rows = zip(samples, errors, others, strict=True)
-    return [values + _missing_noise(noise, other, rng) for values, noise, other in rows], method
+    samples = [values + _missing_noise(noise, other, rng) for values, noise, other in rows]
+    return Equalized(samples, method, _blur(samples, x_sds, y_sds) if wary and can_blur else None)
+
+
+def _blur(samples: list[Floats], x_sds: Floats, y_sds: Floats) -> Floats:
+    """The bandwidth at which it hardly matters which rows have the large matched error bars.
+
+    Whatever the trend, matched samples share their mean and variance, and differ only in detail.
+    Topping up from a to b would erase that. It acts on the MMD as 2 (b² − a²) added to a squared
+    bandwidth does, and the wider kernel costs less power than the noise.
+    """
+    low, high = np.maximum(*(np.quantile(s, _USUAL_BARS, axis=0) for s in (x_sds, y_sds)))
+    needed = np.sqrt(2 * (high - low)) * np.sqrt(high + low)
+    return np.asarray(np.minimum(needed, _WIDEST_BLUR * 2 * column_spreads(*samples)))
 
 
 def _divisible(noise: Noise) -> Bools:
@@ -101,51 +132,32 @@ def _common(x_sds: Floats, y_sds: Floats, divisible: Bools) -> list[Floats]:
     Leaving √n / 4 rows above it moves the mean embedding by well under its sampling error, and
     keeps one wild error bar from drowning the data.
     """
-    tops = [
-        np.sort(s, axis=0)[-1 - int(np.sqrt(len(s)) / (4 * s.shape[1]))] for s in (x_sds, y_sds)
-    ]
+    noisy = max(np.count_nonzero(x_sds.any(axis=0) | y_sds.any(axis=0)), 1)  # columns
+    tops = [np.sort(s, axis=0)[-1 - int(np.sqrt(len(s)) / (4 * noisy))] for s in (x_sds, y_sds)]
     return [
         np.broadcast_to(np.where(divisible, np.maximum(*tops), other_top), sds.shape)
         for sds, other_top in zip((x_sds, y_sds), tops[::-1], strict=True)
     ]
 
 
-def _likelihood_pvalue(samples: list[Floats], sds: list[Floats]) -> float:
-    """The least of the columns' p-values from `_likelihood_ratio`, by Bonferroni's bound.
+def _slope_pvalue(samples: list[Floats], sds: list[Floats]) -> float:
+    """Tests whether a column's mean moves with the rank of its error bar, under centred noise.
 
-    It adds no noise, so it sees weaker trends than ranks do. Heavy tails only make it more wary.
+    Such a trend skews the sample, which even wide kernels see. Weighted least squares with a
+    sandwich variance adds no noise, so it finds weaker ones than `_independence_pvalue` does.
     """
-    ratios = [
-        _likelihood_ratio(values[:, j], own[:, j])
-        for values, own in zip(samples, sds, strict=True)
-        for j in np.flatnonzero(np.ptp(own, axis=0))
-    ]
-    return len(ratios) * float(np.exp(-max(ratios))) if ratios else 1.0
-
-
-def _likelihood_ratio(values: Floats, sds: Floats) -> float:
-    """log L of two normal latent laws over one, for the thirds with the least and most noise.
-
-    With no trend, twice this is χ² on two degrees of freedom.
-    """
-    low, high = np.quantile(sds, [1 / 3, 2 / 3])
-    thirds = (sds <= low, sds >= high) if low < high else (sds < low, sds > high)
-    thirds = tuple(third if third.any() else sds == low for third in thirds)
-    centred = values - np.median(values)
-    spread = np.median(np.abs(centred)) or np.abs(centred).max() or 1.0
-
-    def moments(rows: Bools) -> Floats:
-        """Σ w, Σ w v, and Σ (w v² − log w), with w = 1 / variance, for each latent sd."""
-        with np.errstate(over="ignore"):
-            v, s = (np.clip(a[rows] / spread, -1e50, 1e50) for a in (centred, sds))
-        weights = (1 / (sd**2 + s**2) for sd in _LATENT_SDS)
-        return np.array([(w.sum(), np.sum(w * v), np.sum(w * v**2 - np.log(w))) for w in weights]).T
-
-    def best(sums: Floats) -> float:
-        return float(np.max(sums[1] ** 2 / sums[0] - sums[2]) / 2)
-
-    small, large = map(moments, thirds)
-    return max(best(small) + best(large) - best(small + large), 0.0)
+    scores = []
+    for values, own in zip(samples, sds, strict=True):
+        for j in np.flatnonzero(np.ptp(own, axis=0)):
+            spread = column_spreads(values[:, [j]])[0] or 1.0
+            weights = (spread / np.hypot(2 * spread, own[:, j])) ** 2 + np.finfo(float).tiny
+            ranks, residuals = (
+                v - np.average(v, weights=weights)
+                for v in (stats.rankdata(own[:, j]), values[:, j])
+            )
+            terms = weights * ranks * residuals
+            scores.append(abs(terms.sum()) / (np.hypot.reduce(terms) or 1.0))
+    return float(2 * len(scores) * special.ndtr(-max(scores))) if scores else 1.0
 
 
 def _independence_pvalue(values: Floats, noise: Noise, rng: np.random.Generator) -> float:

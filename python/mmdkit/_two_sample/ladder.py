@@ -16,7 +16,8 @@ _UNEQUAL_SPREADS = 3  # the ratio beyond which the widest columns drown the othe
 def distance_range(x: Floats, y: Floats) -> tuple[float, float, Floats]:
     """Half the distance to a near neighbour, nearly the largest distance, and all, sorted."""
     distances = np.sort(typical_distances([x, y]))
-    near, far = distances[(np.array([2 / (len(x) + len(y)), 0.99]) * len(distances)).astype(int)]
+    shares = np.minimum([2 / (len(x) + len(y)), 1], 0.99)
+    near, far = distances[(shares * len(distances)).astype(int)]
     return near / 2, far, distances
 
 
@@ -56,7 +57,7 @@ def _spread(values: Floats) -> float:
 
 
 def column_spreads(*samples: Floats) -> Floats:
-    """Each pooled column's spread; zero if it is constant."""
+    """Each pooled column's spread, as half an interquartile range; zero if it is constant."""
     columns = zip(*(sample.T for sample in samples), strict=True)
     return np.array([_spread(np.concatenate(parts)) for parts in columns])
 
@@ -78,3 +79,14 @@ def default_kernels(
         spreads = np.where(spreads > 0, spreads, spreads.max())
         kernels += [Gaussian(h * spreads) for h in ladder(x / spreads, y / spreads)]
     return kernels
+
+
+def widened(kernels: list[Kernel], least: Floats | None) -> list[Kernel]:
+    """The distinct default kernels, once no column's bandwidth is under `least`."""
+
+    def widen(kernel: Kernel, least: Floats) -> Kernel:
+        assert isinstance(kernel, Gaussian)
+        bandwidths = np.maximum(kernel.bandwidth, least)
+        return Gaussian(bandwidths if np.ptp(bandwidths) else bandwidths[0])
+
+    return kernels if least is None else list(dict.fromkeys(widen(k, least) for k in kernels))

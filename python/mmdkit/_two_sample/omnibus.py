@@ -10,11 +10,10 @@ from .._gram.sums import MAX_ROWS as MAX_SORTED_ROWS
 from .._input import Table, check_choice, common_levels, count_rows, make_rng, match_columns
 from .._typing import Data, Floats, Seed
 from ..kernels import Kernel
-from ..noise._measurement import Noise
 from .chunks import Chunks, read_chunks
-from .encoding import encode, encode_kernel, plan_encoding
+from .encoding import encode, encode_kernel, encode_noise, plan_encoding
 from .equalize import equalize_noise, read_errors
-from .ladder import default_kernels, landmark_ladder
+from .ladder import default_kernels, landmark_ladder, widened
 from .landmarks import choose_landmarks, draw_pilot, permute_at_landmarks
 from .permutation import MAX_ROWS, is_laplace_on_line, permute, permute_on_line, read_kernels
 from .result import MMDTestResult, report
@@ -64,7 +63,8 @@ def mmd_test(
     equalize : {"auto", "matched", "common"}, default "auto"
         How noise is added until both samples have the same. ``"matched"`` adds the least, and needs
         error bars that do not depend on the true value. ``"common"`` tops all rows up to one error
-        bar, and needs Gaussian or Laplace noise. ``"auto"`` tests for that dependence and chooses.
+        bar, and needs Gaussian or Laplace noise. ``"auto"`` tests for that dependence and chooses,
+        and allows for one too weak to show.
     x_groups, y_groups : (n,) and (m,) array-like, optional
         Labels of rows that depend on each other, such as visits of one patient. Groups are
         permuted whole, and pairs within a group are left out. Labels count within each sample.
@@ -118,16 +118,19 @@ def mmd_test(
     if method == "exact":
         units = [own or Units.of_rows(t.n) for t, own in zip(tables, groups, strict=True)]
         splits = plan_splits(units[0], units[1], n_permutations, rng)
-    tables, equalized = _equalized(tables, errors, equalize, rng) if errors else (tables, None)
     encoding = plan_encoding(tables[0], complete=True)
     given = [encode_kernel(each, encoding, names) for each in given]
     rows = [encode(table, encoding, "x") for table in tables]
+    equalized = blur = None
+    if errors:
+        errors = [encode_noise(each, encoding) for each in errors]
+        rows, equalized, blur = equalize_noise(rows, errors, equalize, rng, can_blur=not given)
     if splits is None:
         samples = [Chunks.of(Table(name, own)) for name, own in zip("xy", rows, strict=True)]
-        result = _test_at_landmarks(samples, groups, given, names, n_permutations, rng)
+        result = _test_at_landmarks(samples, groups, given, names, n_permutations, rng, blur)
     else:
         result = _test_all_pairs(
-            rows[0][units[0].order], rows[1][units[1].order], given, names, splits
+            rows[0][units[0].order], rows[1][units[1].order], given, names, splits, blur
         )
     return replace(result, equalize=equalized)
 
@@ -140,20 +143,6 @@ def _check_exact_size(rows: int, limit: int) -> None:
         )
 
 
-def _equalized(
-    tables: tuple[Table, Table], errors: list[Noise], equalize: str, rng: np.random.Generator
-) -> tuple[tuple[Table, Table], str]:
-    """The tables with equal noise, and how it was made so. Categorical columns have none."""
-    numeric = np.flatnonzero([levels is None for levels in tables[0].levels])
-    if not numeric.size:
-        raise ValueError("x_err or y_err was given, but x and y have no numeric column")
-    x, y = (table.values.copy() for table in tables)
-    (x[:, numeric], y[:, numeric]), how = equalize_noise(
-        [x[:, numeric], y[:, numeric]], [noise.select(numeric) for noise in errors], equalize, rng
-    )
-    return (replace(tables[0], values=x), replace(tables[1], values=y)), how
-
-
 def _test_at_landmarks(
     samples: Sequence[Chunks],
     groups: Sequence[Units | None],
@@ -161,23 +150,30 @@ def _test_at_landmarks(
     names: Sequence[Hashable] | None,
     n_permutations: int,
     rng: np.random.Generator,
+    blur: Floats | None = None,
 ) -> MMDTestResult:
     pilot = draw_pilot(samples, rng)
     kernels = [each._resolve([pilot], names) for each in given]
-    kernels = kernels or default_kernels(pilot[:1], pilot[1:], landmark_ladder)
+    kernels = kernels or widened(default_kernels(pilot[:1], pilot[1:], landmark_ladder), blur)
     landmarks = choose_landmarks(pilot, sum(sample.n for sample in samples))
     permuted = permute_at_landmarks(samples, groups, kernels, landmarks, n_permutations, rng)
     return report(kernels, *permuted, "landmarks")
 
 
 def _test_all_pairs(
-    x: Floats, y: Floats, given: Sequence[Kernel], names: Sequence[Hashable] | None, splits: Splits
+    x: Floats,
+    y: Floats,
+    given: Sequence[Kernel],
+    names: Sequence[Hashable] | None,
+    splits: Splits,
+    blur: Floats | None,
 ) -> MMDTestResult:
     on_line = (
         len(given) == 1 and not splits.grouped and is_laplace_on_line(given[0], x.shape[1], names)
     )
     _check_exact_size(len(x) + len(y), MAX_SORTED_ROWS if on_line else MAX_ROWS)
-    kernels = [each._resolve([x, y], names) for each in given] or default_kernels(x, y)
+    kernels = [each._resolve([x, y], names) for each in given]
+    kernels = kernels or widened(default_kernels(x, y), blur)
     # The null standard deviations must treat all splits alike, or serve a single kernel.
     if on_line:
         permuted = permute_on_line(kernels[0], x, y, splits)

@@ -10,7 +10,7 @@ from .. import _core
 from .._input import Table, draw_seed, make_rng, match_columns, unit_names
 from .._storage import Stored, public, read_only
 from .._typing import Data, Floats, Ints, Seed
-from ..kernels import Kernel
+from ..kernels import Gaussian, Kernel
 from .bins import FEWEST_BINS, Bins, permute_bins, split_bins
 from .chunks import Chunks, read_chunks
 from .encoding import encode, encode_kernel, plan_encoding
@@ -33,6 +33,8 @@ _MOVED_BINS = 256  # of the reference, that trade places with the batch's
 _LARGE_BIN = 16  # rows; a batch that needs bins this large is compared at landmarks
 _POINTS_AT_ONCE = 256
 _SCALING_ROWS = 512  # at most; they are among the landmarks, so no bin holds them
+_SAME_VALUE = 1e-6  # the bandwidth for a constant, relative to it; any change is then a large one
+_SAME_AS_ZERO = 1e-30  # far below any unit, and far from overflow when squared
 
 
 class _Summed(TypedDict):
@@ -70,13 +72,21 @@ def _choose_kernels(drawn: Floats) -> tuple[list[Kernel], Floats]:
 
     Columns standardised on some rows fit those better than a batch's, which in many columns would
     pass for a difference. So the first rows give the spreads, and are not tested.
+
+    A constant column has no scale, so one more kernel asks whether rows keep those constants.
     """
     spreads, n = column_spreads(drawn), len(drawn)
-    held_out = min(max(n // 8, min(n // 4, 32)), _SCALING_ROWS) if are_unequal(spreads) else 0
+    scaled = are_unequal(spreads) or not spreads.all()
+    held_out = min(max(n // 8, min(n // 4, 32)), _SCALING_ROWS) if scaled else 0
+    on_constants: list[Kernel] = []
     if held_out:
         own = column_spreads(drawn[:held_out])
         spreads = np.where(own > 0, own, spreads)
-    return default_kernels(drawn[:1], drawn[1:], spreads=spreads), drawn[held_out:]
+        if not spreads.all():
+            constant = np.flatnonzero(own == 0)
+            widths = np.maximum(_SAME_VALUE * np.abs(drawn[0, constant]), _SAME_AS_ZERO)
+            on_constants = [Gaussian(widths, columns=constant)]
+    return default_kernels(drawn[:1], drawn[1:], spreads=spreads) + on_constants, drawn[held_out:]
 
 
 @public("mmdkit")
