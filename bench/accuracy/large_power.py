@@ -19,7 +19,7 @@ from ._samples import blobs, embeddings
 ALTERNATIVES = {
     "Shift of 0.0145 in 10 columns": lambda r, n: r.normal([[[0]], [[0.0145]]], 1, (2, n, 10)),
     "Scale × 1.011 in 10 columns": lambda r, n: r.normal(0, [[[1]], [[1.011]]], (2, n, 10)),
-    "Blobs with eigenvalues 1.26 and 1": lambda r, n: blobs(r, n, 1.26),
+    "Blobs with eigenvalues 1.3 and 1": lambda r, n: blobs(r, n, 1.3),
 }
 
 
@@ -73,7 +73,7 @@ def reference_rows(n, count):
 
 
 def run(quick: bool) -> None:
-    n, count = (500, 2) if quick else (10_000, 90)
+    n, count = (500, 2) if quick else (10_000, 200)
     print(f"Power at 5% with {n:,} rows a sample, over {count} repeats\n")
     rows = (landmark_row(name, n, count) for name in ALTERNATIVES)
     print_table(["Alternative", "Exact", "Landmarks"], rows)

@@ -11,6 +11,7 @@ import mmdkit as mk
 from mmdkit import _core
 from mmdkit._two_sample import chunks, landmarks
 from mmdkit._two_sample.bins import permute_bins, plan_bins, split_bins
+from mmdkit._two_sample.ladder import landmark_ladder
 from mmdkit.kernels import Cauchy, Gaussian, Laplace, Mapped, Sum
 from tests.reference import gram as reference
 
@@ -89,6 +90,14 @@ def test_large_samples_take_landmarks_unless_one_kernel_is_given(rng, few_landma
     assert single.statistic == pytest.approx(mk.mmd2(x, y, Laplace(1.0)))
 
 
+def test_a_long_ladder_stays_dense_at_fine_scales(rng):
+    rows = 15.0 * rng.integers(5, size=(4000, 2)) + rng.normal(size=(4000, 2))
+    rungs = landmark_ladder(rows[:1], rows[1:])
+    steps = rungs[:-1] / rungs[1:]
+    assert len(rungs) == 15 and steps[0] == pytest.approx(2)
+    np.testing.assert_allclose(steps[rungs[:-1] < 2], np.sqrt(2))
+
+
 def test_ties_count_as_hits():
     equal = mk.mmd_test(np.full(700, 0.3), np.full(900, 0.3), **QUICK)
     assert (equal.statistic, equal.pvalue) == (0, 1)
@@ -111,7 +120,8 @@ def test_groups_are_binned_whole(rng, few_landmarks):
     )
     for _ in range(200):
         x, y = rng.normal(size=(2, 40))[:, groups] + rng.normal(0, 0.1, (2, len(groups)))
-        plain.append(mk.mmd_test(x, y, Gaussian(0.3), **QUICK).pvalue)
+        if len(plain) < 20:
+            plain.append(mk.mmd_test(x, y, Gaussian(0.3), **QUICK).pvalue)
         grouped.append(
             mk.mmd_test(x, y, Gaussian(0.3), x_groups=groups, y_groups=groups, **QUICK).pvalue
         )

@@ -1,5 +1,6 @@
 """Cuts a pooled column into cells. They depend on its values alone, not on their samples."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -23,21 +24,26 @@ class Cells(NamedTuple):
     basis: Floats  # (features, cells): functions of the cell, orthonormal and centred over the rows
 
 
+@functools.lru_cache(maxsize=8)  # the columns of a table mostly share n
+def _cut_ranks(n: int) -> Ints:
+    quantiles = int(np.clip(2 * np.sqrt(n), 2, _MOST_QUANTILES))
+    tail = np.geomspace(min(_FEWEST_ROWS, n / quantiles), n / quantiles, _MOST_TAIL_CUTS)
+    tail = tail.astype(int)
+    return np.concatenate([np.arange(1, quantiles) * n // quantiles, tail, n - tail])
+
+
 def _cuts(values: Floats) -> Floats:
     """Where cells start: at quantiles, closer in the tails, and on both sides of common values."""
     n = len(values)
     if not n:
         return values
-    quantiles = int(np.clip(2 * np.sqrt(n), 2, _MOST_QUANTILES))
-    tail = np.geomspace(min(_FEWEST_ROWS, n / quantiles), n / quantiles, _MOST_TAIL_CUTS).astype(
-        int
-    )
-    ranks = np.concatenate([np.arange(1, quantiles) * n // quantiles, tail, n - tail])
     edges = np.concatenate([[0], np.flatnonzero(values[1:] != values[:-1]) + 1, [n]])
     repeats = np.diff(edges)
     atoms = np.flatnonzero(repeats >= _FEWEST_ROWS)
     atoms = atoms[np.argsort(-repeats[atoms], kind="stable")[:_MOST_ATOMS]]
-    runs = np.concatenate([np.searchsorted(edges, ranks, side="right") - 1, atoms, atoms + 1])
+    runs = np.concatenate(
+        [np.searchsorted(edges, _cut_ranks(n), side="right") - 1, atoms, atoms + 1]
+    )
     starts = np.unique(edges[runs])
     return np.asarray(values[starts[(starts > 0) & (starts < n)]])
 
@@ -57,14 +63,19 @@ def numeric_cells(values: Floats) -> Cells:
     cells = np.searchsorted(cuts, values, side="right").astype(np.uint8)
     ordered = len(cuts) + 1 if seen else 0
     cells[gaps] = ordered
-    counts = np.bincount(cells)
+    return Cells(cells, ordered, _rank_basis(tuple(np.bincount(cells).tolist()), ordered))
+
+
+@functools.lru_cache(maxsize=8)  # all columns without ties have the same counts
+def _rank_basis(sizes: tuple[int, ...], ordered: int) -> Floats:
+    counts, seen = np.array(sizes), sum(sizes[:ordered])
     ranks = (np.cumsum(counts) - counts / 2)[:ordered] / max(seen, 1)
     degrees = np.arange(1, min(_FEATURES + 1, ordered))
     functions = np.zeros((len(degrees), len(counts)))
     functions[:, :ordered] = np.polynomial.legendre.legvander(2 * ranks - 1, _FEATURES).T[degrees]
-    if 0 < seen < len(values):
+    if 0 < ordered < len(counts):
         functions = np.insert(functions, min(len(degrees), 1), np.eye(len(counts))[-1], axis=0)
-    return Cells(cells, ordered, _orthonormal(functions, counts))
+    return _orthonormal(functions, counts)
 
 
 def categorical_cells(codes: Floats) -> Cells:

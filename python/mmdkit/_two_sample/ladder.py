@@ -9,7 +9,7 @@ from ..kernels import Gaussian, Kernel
 from ..kernels._median import typical_distances
 
 _MOST_RUNGS = 10
-_MOST_LANDMARK_RUNGS = 18
+_MOST_LANDMARK_RUNGS = 15  # more dilute the fused score, and fewer leave gaps at fine scales
 _UNEQUAL_SPREADS = 3  # the ratio beyond which the widest columns drown the others
 
 
@@ -25,23 +25,29 @@ def bandwidth_ladder(x: Floats, y: Floats) -> Floats:
     """Bandwidths a factor of two apart or less, thinned to ten, over the data's scales."""
     low, high, distances = distance_range(x, y)
     rungs = np.geomspace(low, high, int(np.ceil(np.log2(high) - np.log2(low) - 1e-9)) + 1)
-    return _thinned(rungs, distances, _MOST_RUNGS)
+    return _thinned(_occupied(rungs, distances), _MOST_RUNGS)
 
 
 def landmark_ladder(x: Floats, y: Floats) -> Floats:
     """The same from the widest down, in steps of √2.
 
     Each Gaussian is then the square of the one before, so the core sums them at little cost.
+    A long ladder first loses every other rung from the wide end. Wide kernels see nearly the same,
+    and their heavy null tails would drown the narrow ones, which landmarks already weaken.
     """
     low, high, distances = distance_range(x, y)
     steps = np.arange(round(2 * (np.log2(high) - np.log2(low))) + 1)
-    rungs = np.ldexp(high, -(steps // 2)) / np.sqrt(1 + steps % 2)
-    return _thinned(rungs, distances, _MOST_LANDMARK_RUNGS)
+    rungs = _occupied(np.ldexp(high, -(steps // 2)) / np.sqrt(1 + steps % 2), distances)
+    spare = np.arange(1, len(rungs) - 1, 2)[: max(len(rungs) - _MOST_LANDMARK_RUNGS, 0)]
+    return _thinned(np.delete(rungs, spare), _MOST_LANDMARK_RUNGS)
 
 
-def _thinned(rungs: Floats, distances: Floats, most: int) -> Floats:
-    # Between far clusters lie scales with no pairs, where all bandwidths see the same.
-    rungs = rungs[np.searchsorted(distances, 3 * rungs) > np.searchsorted(distances, rungs / 3)]
+def _occupied(rungs: Floats, distances: Floats) -> Floats:
+    """Between far clusters lie scales with no pairs, where all bandwidths see the same."""
+    return rungs[np.searchsorted(distances, 3 * rungs) > np.searchsorted(distances, rungs / 3)]
+
+
+def _thinned(rungs: Floats, most: int) -> Floats:
     kept = np.linspace(0, len(rungs) - 1, min(len(rungs), most))
     return np.asarray(rungs[kept.round().astype(int)])
 
