@@ -73,7 +73,18 @@ NOISY_LINE = ROWS | {"x_err": "sds", "y": "response", "y_err": "row_sd"}
 LABELLED = ROWS | {"y": "label"}
 WEIGHTED = {"sample_weight": "weight"}
 
+
+def _tilted(params, X):
+    return params["slope"] * X.sum(axis=1)
+
+
+_QUICK = {"scatter": 10, "noise_pairing": "paired", "n_components": 1, "contamination": 0}
+
 ESTIMATORS = {
+    "CurveRegressor": (
+        functools.partial(mk.CurveRegressor, _tilted, {"slope": 0.5}, **_QUICK),
+        NOISY_LINE,
+    ),
     "DeconvolutionMixture": (functools.partial(mk.DeconvolutionMixture, 1), NOISY),
     "ErrorsInVariablesRegressor": (functools.partial(mk.ErrorsInVariablesRegressor, 1), NOISY_LINE),
     "MMDEstimator": (functools.partial(mk.MMDEstimator, mk.models.MultivariateGaussian()), NOISY),
@@ -140,6 +151,16 @@ def _bootstrap(name):
     return Entry(call, roles, min_rows=2, fitted=True, moves=True, gaps=_gaps(roles))
 
 
+@functools.cache
+def _exact_curve():
+    return ESTIMATORS[_CURVE][0]().fit(**_with_names(Entry(None, LINE).data(200), "X"))
+
+
+def _bootstrap_curve(**arguments):
+    """Without error bars, which would make each of these many fits four times as long."""
+    return _exact_curve().bootstrap(**arguments, **_RESAMPLES).samples["slope"]
+
+
 def _witness_at(points):
     return mk.witness(**_with_names(Entry(None, PAIR).data(), "x"), kernel=KERNEL)(points)
 
@@ -162,6 +183,7 @@ def _distance(function, *attributes, **options):
 
 _FEW = {"n_permutations": 19, **SEEDED}
 _RESAMPLES = {"n_resamples": 2, "n_jobs": 1, **SEEDED}
+_CURVE = "CurveRegressor"  # whose parameters are in the units of the data, offset and all
 _MIXTURE, _EIV = "DeconvolutionMixture", "ErrorsInVariablesRegressor"
 
 ENTRIES = {
@@ -229,6 +251,14 @@ ENTRIES = {
     f"{_MIXTURE}.goodness_of_fit": _method(
         _MIXTURE, "goodness_of_fit", NOISY, "statistic", **_RESAMPLES
     ),
+    f"{_CURVE}.fit": Entry(
+        _fit(_CURVE), NOISY_LINE | WEIGHTED, d=1, min_rows=2, moves=True, gaps=("X", "y")
+    ),
+    f"{_CURVE}.bootstrap": Entry(
+        _bootstrap_curve, LINE, min_rows=2, fitted=True, moves=True, gaps=("y",)
+    ),
+    f"{_CURVE}.predict": _method(_CURVE, "predict", ROWS | {"x_err": "sds"}),
+    f"{_CURVE}.confidence_band": _method(_CURVE, "confidence_band", ROWS),
     f"{_EIV}.predict": _method(_EIV, "predict", ROWS | {"x_err": "sds"}),
     f"{_EIV}.predict_interval": _method(_EIV, "predict_interval", ROWS | {"x_err": "sds"}),
     f"{_EIV}.confidence_band": _method(_EIV, "confidence_band", ROWS),

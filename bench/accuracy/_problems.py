@@ -324,9 +324,16 @@ def mixture(rng: Any, largest: int) -> Problem:
     )
 
 
+def curve(rng: Any, largest: int) -> Problem:
+    from ._curve_problems import noisy_curve  # which builds on this module
+
+    return noisy_curve(rng, largest)
+
+
 KINDS = {
     "DeconvolutionMixture": mixture,
     "ErrorsInVariablesRegressor": noisy_line,
+    "CurveRegressor": curve,
     "MMDEstimator": law,
     "MMDRegressor": regression,
     "MMDClassifier": classification,

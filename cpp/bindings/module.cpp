@@ -1,5 +1,9 @@
 #include "bindings/common.hpp"
 
+namespace mmdkit::bindings {
+void bind_curve(py::module_& module);
+}
+
 PYBIND11_MODULE(_core, core) {
   using namespace mmdkit::bindings;
   const auto add = [&core](const char* name, void (*bind)(py::module_&)) {
@@ -14,4 +18,5 @@ PYBIND11_MODULE(_core, core) {
   add("fit", bind_fit);
   add("models", bind_models);
   add("distances", bind_distances);
+  add("curve", bind_curve);
 }

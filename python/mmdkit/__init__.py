@@ -7,6 +7,7 @@ from types import ModuleType
 from . import _runtime, datasets, distances, exceptions, kernels, models, noise
 from ._estimators import (
     BootstrapResult,
+    CurveRegressor,
     DeconvolutionMixture,
     ErrorsInVariablesRegressor,
     FitProgress,
@@ -42,6 +43,7 @@ __all__ = [
     "BandwidthProfile",
     "BootstrapResult",
     "ColumnTestsResult",
+    "CurveRegressor",
     "DeconvolutionMixture",
     "ErrorsInVariablesRegressor",
     "FitProgress",

@@ -24,6 +24,11 @@ def draw_normal(params, n, rng):
     return rng.normal(params["loc"], 1, n)
 
 
+def bowl(params, X):
+    """Stored curves refer to this function by name too."""
+    return X @ [params["a"], params["b"]] + params["c"] * X[:, 0] ** 2
+
+
 def make_data():
     rng = np.random.default_rng(0)
     x, other = rng.normal(size=(2, 150, 2))
@@ -72,6 +77,8 @@ def _fits(x, y, err):
     yield mixture.goodness_of_fit(x, err=err, n_resamples=3, n_jobs=1, **seeded)
     line = mk.ErrorsInVariablesRegressor(1, noise=mk.noise.StudentT(5), **seeded)
     yield line.fit(x, y, x_err=np.outer(err, [1, 0]), y_err=err)
+    curve = mk.CurveRegressor(bowl, {"a": 0, "b": 0, "c": 0}, {"a": (0, None)}, n_components=1)
+    yield curve.fit(x, y, x_err=np.outer(err, [1, 0]), y_err=err)
     yield mk.MMDEstimator(mk.models.MultivariateGaussian(), **seeded).fit(x, err=err)
     yield mk.MMDRegressor(**seeded).fit(x, y)
     yield mk.MMDClassifier(**seeded).fit(x, np.where(y > 0, "yes", "no"))
@@ -108,6 +115,8 @@ def behaviour(thing, data):
             found = {"density": thing.score_samples(x), "band": thing.confidence_band(x)}
         case mk.ErrorsInVariablesRegressor():
             found = {"line": thing.predict(x), "band": thing.confidence_band(x)}
+        case mk.CurveRegressor():
+            found = {"mean": thing.predict(x, x_err=[[0.2, 0]]), "band": thing.confidence_band(x)}
         case mk.MMDEstimator():
             found = {"score": thing.score(x, y, err=err)}
         case mk.MMDRegressor():

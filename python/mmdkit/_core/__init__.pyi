@@ -1,3 +1,3 @@
-from . import distances, fit, gram, kernel, models, noise, runtime, stream
+from . import curve, distances, fit, gram, kernel, models, noise, runtime, stream
 
-__all__ = ["distances", "fit", "gram", "kernel", "models", "noise", "runtime", "stream"]
+__all__ = ["curve", "distances", "fit", "gram", "kernel", "models", "noise", "runtime", "stream"]

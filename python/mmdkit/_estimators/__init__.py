@@ -1,9 +1,10 @@
-"""The five estimators, and the results that they give."""
+"""The estimators, and the results that they give."""
 
 from .._engine.bootstrap import BootstrapResult
 from .._engine.control import FitProgress
 from .._engine.summary import Summary
 from .classifier import MMDClassifier
+from .curve import CurveRegressor
 from .errors_in_variables import ErrorsInVariablesRegressor
 from .estimator import MMDEstimator
 from .goodness import GoodnessOfFitResult
@@ -12,6 +13,7 @@ from .regressor import MMDRegressor
 
 __all__ = [
     "BootstrapResult",
+    "CurveRegressor",
     "DeconvolutionMixture",
     "ErrorsInVariablesRegressor",
     "FitProgress",

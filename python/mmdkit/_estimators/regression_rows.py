@@ -79,7 +79,7 @@ def condition_on_exact(rows: Rows, drawn: Bools) -> Rows:
     if rows.marks is not None:
         counted = ~drawn & (rows.weights > 0)[:, None]
         cure = "that column is exact, and has no law to fill it; give it an x_err, or drop the row"
-        reject_rows("X", rows.marks.gaps & counted, "a gap (NaN or masked)", cure)
+        reject_rows("X", rows.marks.gaps & counted, "a gap (NaN, missing or masked)", cure)
         reject_rows("X", rows.marks.limits & counted, "a limit", "that column was exact in the fit")
     if rows.noise is not None and rows.noise.bars.sds[:, ~drawn].any():
         row, column = np.argwhere(rows.noise.bars.sds * ~drawn)[0]

@@ -6,12 +6,13 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from .._engine.summary import rounded
-from .._estimators import ErrorsInVariablesRegressor, MMDClassifier, MMDRegressor
+from .._estimators import CurveRegressor, ErrorsInVariablesRegressor, MMDClassifier, MMDRegressor
 from .._estimators.columns import position
 from .._estimators.intervals import family_of
 from .._input import ErrorBars, Table, check_number
 from .._typing import Data, Floats
 from . import _style as style
+from ._curve import heights, judge_curve, section
 from ._judged import judge
 from ._rows import draw_rows
 
@@ -30,7 +31,7 @@ def _covariances(bars: ErrorBars | None, onto: Floats, n: int) -> Floats | None:
 
 
 def regression(
-    fit: ErrorsInVariablesRegressor | MMDRegressor,
+    fit: ErrorsInVariablesRegressor | CurveRegressor | MMDRegressor,
     X: Data,
     y: Data,
     *,
@@ -44,12 +45,12 @@ def regression(
     """The fitted line with its band and intrinsic scatter, over the data and flagged outliers.
 
     With several covariates, each y is moved along the fitted plane to where the other covariates
-    are at their medians, and its error bar takes in theirs. Correlated errors are drawn as
-    ellipses.
+    are at their medians, and under a line its error bar takes in theirs. Correlated errors are
+    drawn as ellipses.
 
     Parameters
     ----------
-    fit : ErrorsInVariablesRegressor, or MMDRegressor of the Gaussian family
+    fit : ErrorsInVariablesRegressor, CurveRegressor, or MMDRegressor of the Gaussian family
     X, y, x_err, y_err, err_cov : array-like
         The data and their error bars, as for ``fit``.
     column : int or str, default 0
@@ -69,29 +70,41 @@ def regression(
     >>> fit = mk.ErrorsInVariablesRegressor().fit(table.X, table.y, **bars)
     >>> ax = mk.plot.regression(fit, table.X, table.y, **bars)
     """
-    rows = judge(fit, X, y, x_err, y_err, err_cov)
-    exact = not isinstance(fit, ErrorsInVariablesRegressor)
+    level = check_number("level", level, 0, 1)
+    rows = (judge_curve if isinstance(fit, CurveRegressor) else judge)(
+        fit, X, y, x_err, y_err, err_cov
+    )
+    exact = not isinstance(fit, ErrorsInVariablesRegressor | CurveRegressor)
     if isinstance(fit, MMDClassifier) or (exact and fit._family != "gaussian"):
         raise ValueError("fit is not of the gaussian family, but this plot shows straight lines")
-    p, level, names = len(fit.coef_), check_number("level", level, 0, 1), rows.names
+    p, names = rows.values.shape[1] - 1, rows.names
     at, spread = position(column, names, p), "scale" if exact else "scatter"
     scatter, scatter_error = fit._estimates.value(spread), fit._estimates.stderr(spread)
     centre = np.append(np.median(rows.values[:, :-1], axis=0), 0)
-    onto = np.array([np.eye(p + 1)[at], np.append(-fit.coef_, 1)])  # from [X, y] to the axes
+    slopes = np.zeros(p) if isinstance(fit, CurveRegressor) else fit.coef_
+    onto = np.array([np.eye(p + 1)[at], np.append(-slopes, 1)])  # from [X, y] to the axes
     centre[at] = onto[1, at] = 0
     points = (rows.values - centre) @ onto.T
+    if isinstance(fit, CurveRegressor) and p > 1:
+        kept = ~rows.flagged
+        moved = centre[:-1] + np.outer(points[kept, 0], onto[0, :-1])
+        points[kept, 1] += heights(fit, moved) - heights(fit, rows.values[kept, :-1])
     inliers = None if rows.flagged.all() else ~rows.flagged
     across, up = (style.limits(side, inliers=inliers) for side in points.T)
     grid = np.linspace(*across, 200)
     along = Table("X", centre[:-1] + np.outer(grid, onto[0, :-1]))
-    line, band = fit.predict(along), np.clip(fit.confidence_band(along, level), *up)
-    sds = np.sqrt(family_of(fit, along.values)[1]) if exact else scatter
+    if isinstance(fit, CurveRegressor):
+        (line, band, sds), text = section(fit, along.values, level), "curve"
+    else:
+        line, band = fit.predict(along), fit.confidence_band(along, level)
+        sds = np.sqrt(family_of(fit, along.values)[1]) if exact else scatter
+        stderr = fit.coef_stderr_[at]
+        text = f"slope {rounded(slopes[at], stderr)} ± {stderr:#.2g}"
+    band = np.clip(band, *up)
 
     ax = style.axes(ax)
     ax.set(xlim=across, ylim=up)
-    slope, stderr = fit.coef_[at], fit.coef_stderr_[at]
     look: dict[str, Any] = {"color": style.BLUE, "zorder": 3}
-    text = f"slope {rounded(slope, stderr)} ± {stderr:#.2g}"
     ax.plot(grid, line, lw=2, label=text, **look)
     ax.fill_between(grid, *band.T, alpha=0.25, lw=0, label=f"{100 * level:g}% band", **look)
     ax.plot(
@@ -107,5 +120,5 @@ def regression(
     xlabel = style.label(names, at, "x" if p == 1 else f"x{at}")
     ylabel = style.label([getattr(y, "name", None) or None], 0, "y")
     ylabel += ", at the other columns' medians" * (p > 1)
-    corner = "upper left" if slope > 0 else "upper right"
+    corner = "upper left" if line[-1] > line[0] else "upper right"
     return style.finish(ax, xlabel, ylabel, "best" if len(points) <= _FEW_ROWS else corner)

@@ -4,12 +4,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy import special
 
-from .._estimators import ErrorsInVariablesRegressor, intervals
+from .._estimators import CurveRegressor, ErrorsInVariablesRegressor, intervals
 from .._estimators.columns import position
 from .._input import Table, check_number
 from .._models.mixture.prediction import response_moments
 from .._typing import Data, Floats
 from . import _style as style
+from ._curve import judge_curve
 from ._judged import Judged, Regression, judge
 from ._rows import draw_rows
 
@@ -43,7 +44,7 @@ def _smooth(x: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 def residuals(
-    fit: Regression,
+    fit: Regression | CurveRegressor,
     X: Data,
     y: Data,
     *,
@@ -59,10 +60,11 @@ def residuals(
 
     A residual is (y − E[y | X]) / sd(y | X), for X as measured. Under a good fit they have mean 0
     and sd 1 everywhere, even if X is noisy. A smoother whose band leaves zero shows curvature.
+    A curve skews y given X, so its residuals are the normal scores of that law.
 
     Parameters
     ----------
-    fit : ErrorsInVariablesRegressor, MMDRegressor or MMDClassifier
+    fit : ErrorsInVariablesRegressor, CurveRegressor, MMDRegressor or MMDClassifier
     X, y, x_err, y_err, err_cov, offset : array-like
         The data, their error bars and any offset, as for ``fit``.
     column : int or str, optional
@@ -82,12 +84,18 @@ def residuals(
     >>> fit = mk.ErrorsInVariablesRegressor().fit(table.X, table.y, **bars)
     >>> ax = mk.plot.residuals(fit, table.X, table.y, **bars)
     """
-    judged, level = (
-        judge(fit, X, y, x_err, y_err, err_cov, offset=offset),
-        check_number("level", level, 0, 1),
-    )
-    (mean, variance), p = _moments(fit, judged), len(fit.coef_)
-    standardised = (judged.values[:, -1] - mean) / np.sqrt(variance)
+    level = check_number("level", level, 0, 1)
+    if isinstance(fit, CurveRegressor):
+        if offset is not None:
+            raise ValueError("a CurveRegressor takes no offset; subtract it from y")
+        judged, law = judge_curve(fit, X, y, x_err, y_err, err_cov), fit._law
+        found = law.describe(judged.rows)
+        mean, standardised = found.expected * law.law.axes.y_scale, found.normal_scores
+    else:
+        judged = judge(fit, X, y, x_err, y_err, err_cov, offset=offset)
+        mean, variance = _moments(fit, judged)
+        standardised = (judged.values[:, -1] - mean) / np.sqrt(variance)
+    p = judged.values.shape[1] - 1
     x, xlabel = mean, "fitted value"
     if column is not None or p == 1:
         at = position(column or 0, judged.names, p)
