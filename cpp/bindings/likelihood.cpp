@@ -134,6 +134,11 @@ Array row_scores(const Likelihood& likelihood, const Estimate& at) {
   return scores;
 }
 
+void set_scatter(Likelihood& likelihood, const Array& scatter) {
+  require(scatter.size() == likelihood.rows().size(), "expected one scatter a row");
+  likelihood.set_scatter(scatter.data());
+}
+
 void set_weights(Likelihood& likelihood, const Array& weights) {
   require(weights.size() == likelihood.rows().size(), "expected one weight a row");
   likelihood.set_weights(weights.data());
@@ -218,6 +223,7 @@ void bind_likelihood(py::module_& module) {
            arg("noise"), arg("roots"), arg("nodes"), arg("map"), arg("floor"), arg("cells"),
            arg("log_background"), arg("scatter") = py::none(), arg("sites") = py::none())
       .def("row_scores", row_scores, arg("at"))
+      .def("set_scatter", set_scatter, arg("scatter"))
       .def("set_weights", set_weights, arg("weights"))
       .def("evaluate", evaluate, arg("at"))
       .def("curvature", curvature, arg("at"))

@@ -40,6 +40,7 @@ class Likelihood {
   [[nodiscard]] Curvature curvature(const Estimate& at) const;
   // Each row's gradient of its log density, (n, size), in θ with its sds squared.
   void row_scores(const Estimate& at, double* scores) const;
+  void set_scatter(const double* scatter) { rows_.set_scatter(scatter); }
   void set_weights(const double* weights) { rows_.set_weights(weights); }
 
   // Each row's log density and the background's share of it. Unless it is null, `memberships`,

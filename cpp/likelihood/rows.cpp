@@ -72,6 +72,11 @@ Rows::Rows(const RowFields& fields, const fit::NoiseNodes& nodes, const RowMatri
   }
 }
 
+void Rows::set_scatter(const double* scatter) {
+  if (!scattered_) throw std::invalid_argument("these rows have no scatter of their own");
+  for (Index row = 0; row < size(); ++row) at(row, site_begin_ - 1) = scatter[row];
+}
+
 void Rows::set_weights(const double* weights) {
   for (Index row = 0; row < size(); ++row) at(row, 0) = weights[row];
   total_weight_ = std::accumulate(weights, weights + size(), 0.0);

@@ -83,6 +83,7 @@ class Rows {
   }
 
   void set_weights(const double* weights);
+  void set_scatter(const double* scatter);  // of rows that have some
 
   [[nodiscard]] Index n_nodes() const { return std::ssize(*nodes_); }
   [[nodiscard]] double node_weight(Index node) const { return (*nodes_)[node].weight; }

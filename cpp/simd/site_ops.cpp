@@ -235,7 +235,7 @@ void evaluate(const SiteBlock& block, const GaussianTerm& term, double* exponent
 
 // A row that the term does not reach could overflow, so its slopes are taken as zero.
 MMDKIT_INLINE Vec slope_at(const double* slopes, Index k, Index row, Vec share) {
-  return share > 0 ? load(slopes + k * kBumpRows + row) : Vec{};
+  return share != 0 ? load(slopes + k * kBumpRows + row) : Vec{};
 }
 
 void add_sums(Index dim, Index count, const double* slopes, const double* shares,

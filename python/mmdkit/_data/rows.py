@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from .._input import ErrorBars, Marks
+from .._input.marks import marks_of
 from .._threads import map_threads
 from .._typing import Floats, Ints
 from ..noise._laws import Gaussian
@@ -94,6 +95,11 @@ class Rows:
         return np.asarray(
             terms.T @ (terms if others is None else sums @ others) * count / (count - 1)
         )
+
+    def as_measured(self, values: Floats) -> "Rows":
+        """With these values, of which none is a gap or a limit."""
+        marks = self.marks and marks_of(0 * self.marks.kinds, self.marks.skews)
+        return replace(self, values=values, marks=marks)
 
     def recentred(self) -> "Rows":
         """Less the middle of the noise, for heuristics that take errors to be centred."""

@@ -213,7 +213,7 @@ class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: igno
             request = Request(
                 self._asked_components(),
                 Selection.read(self.selection, partial(_selection_arguments, drawn), data),
-                read_scatter(self.scatter, control, self.selection),
+                read_scatter(self.scatter, control),
                 not self.fit_intercept and constant is None,
             )
             check_room_to_miss(data, request)

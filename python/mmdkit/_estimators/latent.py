@@ -20,9 +20,9 @@ from .._models.mixture.kernel import UserKernel
 from .._models.mixture.likelihood import NoisyMixture
 from .._models.mixture.model import MixtureModel, Presenter
 from .._models.mixture.search import MOST_COMPONENTS, find_mixture, search_rows
-from .._models.mixture.selected import log_seen, with_unseen
 from .._models.mixture.stages import Request, finish
 from .._models.mixture.starts import hot_deck
+from .._models.mixture.unseen import log_seen, with_unseen
 from .._resistant.scale import centre_and_scale
 from .._typing import Bools, Floats, Ints, Seed
 from .base import Fitted, MinimumMMD, estimate_attributes

@@ -16,14 +16,14 @@ from .._resistant.design import Design
 from .._typing import Bools, Floats
 
 
-def read_scatter(scatter: object, control: Control, selection: object) -> str | float:
+def read_scatter(scatter: object, control: Control) -> str | float:
     if not isinstance(scatter, str):
         if np.ndim(scatter) == 0 and scatter == 0:
             return 0.0
         return check_number('scatter, unless it is 0, "auto", "constant" or "varying",', scatter, 0)
     check_choice("scatter", scatter, ("auto", "constant", "varying"))
-    if scatter == "varying" and (not control.refine or selection is not None):
-        raise ValueError('scatter="varying" needs a refined fit, with no kernel, SGD or selection')
+    if scatter == "varying" and not control.refine:
+        raise ValueError('scatter="varying" needs a refined fit, with no kernel and no SGD')
     return scatter
 
 

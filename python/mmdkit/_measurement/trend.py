@@ -245,7 +245,8 @@ def find_trends(rows: Rows, evidence: Evidence) -> tuple[list[Curve], list[Indic
         if bias * np.sqrt(evidence.size * precisions.mean()) < _NEGLIGIBLE:
             continue
         strength = float(np.mean(slopes**2 * moved) * np.sqrt(evidence.size))
-        if strength > _STRONG and not curve.measured and linear > quadratic:
+        whole = rows.marks is None or not rows.marks.gaps[:, j].any()  # a gap has no bar to tell
+        if strength > _STRONG and not curve.measured and linear > quadratic and whole:
             largest = np.inf if usable.all() else bars[at, j].max()
             indicators.append(_indicator(j, x, bars[at, j], base, (bars[at, j].min(), largest)))
         else:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from ..._data.rows import Rows
-from ..._input.marks import GAP, MEASURED, marks_of
+from ..._input.marks import GAP, MEASURED
 from ..._measurement.sites import (
     Unseen,
     column_units,
@@ -94,14 +94,13 @@ def completions(
             logs[at] += gain
             unseen.condition(j, stage[j], moves[j], sd)
 
-    values, marks = (
-        rows.values + (moves * ~split).T * units,
-        marks_of(0 * rows.marks.kinds, rows.marks.skews),
-    )
+    values = rows.values + (moves * ~split).T * units
     if symmetric and rows.noise is not None and split.any():
         values += split.T * (moves.T * units + rows.noise.draw(np.arange(len(rows)), rng))
     shares = special.softmax(logs.reshape(n, count), axis=1)
-    return replace(rows, values=values, marks=None if symmetric else marks), shares
+    return replace(rows, values=values, marks=None) if symmetric else rows.as_measured(
+        values
+    ), shares
 
 
 def completed(law: NoisyMixture, rows: Rows, count: int, rng: np.random.Generator) -> Rows:

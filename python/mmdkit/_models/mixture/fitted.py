@@ -137,16 +137,8 @@ class FittedMixture:
 
     def draw(self, covariates: Floats, rng: np.random.Generator) -> Floats:
         """One true value for each row of exact covariates."""
-        coordinates, mixture = self.law.coordinates, self.law.mixture
-        u = coordinates.whitened(covariates)
-        trend, shift = self.law.scatter_trend, u @ mixture.shift.T
-        if trend is None:
-            return coordinates.restore(mixture.draw(len(u), rng) + shift, u)
-        values = coordinates.restore(self.law.with_scatter(0).mixture.draw(len(u), rng) + shift, u)
-        ones = np.ones(len(u))
-        variances = mixture.line[-1] * trend(Rows(values, covariates, None, ones, ones))
-        values[:, -1] += rng.normal(0, np.sqrt(variances)) * coordinates.inverse[-1, -1]
-        return values
+        values, ones = self.law.draw_without_trend(covariates, rng), np.ones(len(covariates))
+        return self.law.with_trend_scatter(Rows(values, covariates, None, ones, ones), rng).values
 
     def score(self, rows: Rows, log_selected: Floats | float = 0.0) -> float:
         """The mean log density of noisy rows, with a small share for a broad Student t law.

@@ -145,6 +145,20 @@ class NoisyMixture:
             return None
         return np.asarray(self.mixture.line[-1] * (self.scatter_trend(rows) - 1))
 
+    def draw_without_trend(self, covariates: Floats, rng: np.random.Generator) -> Floats:
+        """A true value for each row of exact covariates, with no scatter if that varies."""
+        mixture = self.mixture if self.scatter_trend is None else self.with_scatter(0).mixture
+        u = self.coordinates.whitened(covariates)
+        return self.coordinates.restore(mixture.draw(len(u), rng) + u @ mixture.shift.T, u)
+
+    def with_trend_scatter(self, rows: Rows, rng: np.random.Generator) -> Rows:
+        """Adds the scatter that `draw_without_trend` left out."""
+        if self.scatter_trend is None:
+            return rows
+        values, sds = rows.values.copy(), np.sqrt(self.mixture.line[-1] * self.scatter_trend(rows))
+        values[:, -1] += rng.normal(0, sds) * self.coordinates.inverse[-1, -1]
+        return replace(rows, values=values)
+
     def row_spreads(self, rows: Rows) -> Floats:
         """(n or 1, d): `spreads`, with the floor and each row's own scatter."""
         spreads = (self.spreads + self.coordinates.floor)[None]

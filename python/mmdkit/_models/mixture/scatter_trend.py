@@ -1,11 +1,20 @@
 """A line's scatter whose logarithm is linear in the covariates."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import special
 
+from ..._data.coordinates import Coordinates
 from ..._data.rows import Rows
+from ..._resistant.design import Design
 from ..._typing import Floats
+from .parameters import Mixture
+
+TREND_LEVEL = 0.005  # of the test for a trend to be used
+# In z, to start from: a scatter that is lost in the noise has no gradient in its logarithm.
+LEAST_SCATTER = 0.05
+_WIDEST_RATIO = 1e8  # of two rows' variances
 
 
 class ScatterTrend(NamedTuple):
@@ -18,6 +27,28 @@ class ScatterTrend(NamedTuple):
     level: float
     low: float  # the trend is not carried beyond the rows that showed it
     high: float
+
+    @classmethod
+    def flat(cls, coordinates: Coordinates, mixture: Mixture) -> Self:
+        (mean, covariance), inverse, m = (
+            mixture.moments(),
+            coordinates.inverse,
+            mixture.means.shape[1],
+        )
+        centre = np.append((coordinates.origin + inverse @ mean)[:m], coordinates.centre)
+        spreads = np.diag(inverse @ (covariance + np.diag(coordinates.floor)) @ inverse.T)[:m]
+        return cls(centre, spreads, 0 * centre, 0.0, 0.0, 0.0)
+
+    def stepped(self, step: Floats, design: Design, x: Floats) -> tuple[Self, float]:
+        """With `step` added to the log variance, as coefficients on an intercept and `design`. The
+        rows x, of `covariates`, set the limits and the mean; also gives the factor on that mean."""
+        change = design.basis @ step[1:]
+        slopes, level = self.slopes + change, self.level + step[0] - change @ design.centre
+        logs = level + x @ slopes
+        logs = np.maximum(logs, logs.max() - np.log(_WIDEST_RATIO))
+        mean = float(special.logsumexp(logs) - np.log(len(logs)))
+        limits = {"low": logs.min() - mean, "high": logs.max() - mean}
+        return self._replace(slopes=slopes, level=level - mean, **limits), float(np.exp(mean))
 
     def covariates(self, rows: Rows) -> Floats:
         """x − centre"""

@@ -25,7 +25,7 @@ from .likelihood import ROUGH, BarLines, NoisyMixture
 from .model import MixtureModel, Presenter
 from .parameters import Parametrisation
 from .quantities import mixture_quantities
-from .starts import mixture_start
+from .starts import hot_deck, mixture_start
 
 MOST_COMPONENTS = 200
 # The Hessian is dense.
@@ -60,7 +60,8 @@ def _search(
     law: NoisyMixture, rows: Rows, size: int | None, most: int, robust: bool, control: Control
 ) -> tuple[NoisyMixture, bool]:
     """Also says whether the rows were enough to show `size` components clearly."""
-    likelihood = law.native(rows, law.nodes(rows, ROUGH), robust=robust)
+    # New components are proposed where the values are, whether or not they were measured.
+    likelihood = law.native(hot_deck(rows), law.nodes(rows, ROUGH), robust=robust)
     start = law.estimate
     if robust and not law.has_background:
         start = law.parametrisation.estimate(law.theta, np.array([-np.log(len(rows) + 100)]))

@@ -21,7 +21,8 @@ from .completion import completed
 from .likelihood import NO_BACKGROUND, NoisyMixture
 from .model import MixtureModel
 from .search import resized, search_rows
-from .selected import SelectedModel, with_best_size, with_unseen
+from .selected import SelectedModel, with_best_size, with_tilted_scatter
+from .unseen import with_unseen
 from .varying_scatter import with_scatter_trend
 
 _PSEUDO_ROWS = 6  # for each row that an MMD cannot take as it is
@@ -133,10 +134,14 @@ def _under_selection(
             selected = with_best_size(selected, partial(_of_size, inner, request, control), control)
         found = driver.fit(selected, inliers, solver)
         selected = found.model
+        if refined and request.scatter in ("auto", "varying") and not selected.inner.known_scatter:
+            tilted = with_tilted_scatter(selected, request.scatter == "varying", control)
+            found = found if tilted is selected else driver.fit(tilted, inliers, solver)
+            selected = found.model
     result = FitResult(
         found.pilot.inner, selected.inner, found.solution, True, found.loss, found.quantities
     )
-    seen = found.pilot.seen_fraction(selected.inner.subset, found.solution.covariance)
+    seen = found.pilot.seen_fraction(found.solution.covariance)
     law = selected.inner.law.with_background(model.subset, trend=True)
     if not refined:
         result = _on_completed(result, inliers, request.selection, control)

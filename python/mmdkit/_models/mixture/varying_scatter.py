@@ -14,14 +14,11 @@ from ..._typing import Floats
 from .likelihood import ROUGH
 from .model import MixtureModel
 from .outliers import line_residuals
-from .scatter_trend import ScatterTrend
+from .scatter_trend import LEAST_SCATTER, TREND_LEVEL, ScatterTrend
 
-# The levels of the tests for a trend to be tried, which only saves time, and for it to be used.
-_TRIED, _USED = 0.05, 0.005
+_TRIED = 0.05  # the level of the test for a trend to be tried, which only saves time
 _STEPS = 12
 _MOST_ROWS = 50_000
-_LEAST_START = 0.05  # in z: a scatter that is lost in the noise has no gradient in its logarithm
-_WIDEST_RATIO = 1e8  # of two rows' variances
 
 
 class _Evidence(NamedTuple):
@@ -77,17 +74,13 @@ def with_scatter_trend(
 ) -> tuple[MixtureModel, float]:
     """The model as it is, unless the rows show a trend. Also gives the variance of log scatter²."""
     rows, most, law = model.subset, most_outliers(control.inlier_fraction), model.law
-    m, inverse = law.parametrisation.m, law.coordinates.inverse
-    mean, covariance = law.mixture.moments()
-    centre = np.append((law.coordinates.origin + inverse @ mean)[:m], law.coordinates.centre)
-    spreads = np.diag(inverse @ (covariance + np.diag(law.coordinates.floor)) @ inverse.T)[:m]
-    trend = ScatterTrend(centre, spreads, 0 * centre, 0.0, 0.0, 0.0)
+    trend = ScatterTrend.flat(law.coordinates, law.mixture)
     x = trend.covariates(rows)
     design = whiten(x)
     full, constant = design.with_intercept(x), _evidence(model, rows, most)
     evidence, slopes = constant, full.shape[1] - 1
-    if constant.model.law.mixture.line[-1] < _LEAST_START:
-        lifted = constant.model.law.with_scatter(_LEAST_START)
+    if constant.model.law.mixture.line[-1] < LEAST_SCATTER:
+        lifted = constant.model.law.with_scatter(LEAST_SCATTER)
         evidence = _evidence(replace(constant.model, law=lifted, known_scatter=True), rows, most)
 
     rest = evidence.scores - evidence.information * evidence.scores.sum() / (
@@ -100,9 +93,8 @@ def with_scatter_trend(
 
     if len(sample) > len(rows):
         rows = sample.evenly_weighted(_MOST_ROWS)
-        full = design.with_intercept(trend.covariates(rows))
+        full = design.with_intercept(x := trend.covariates(rows))
         constant, evidence = (_evidence(each.model, rows, most) for each in (constant, evidence))
-    coef = np.zeros(1 + slopes)
     for _ in range(_STEPS):
         step = _inverse_information(full, evidence) @ (evidence.scores @ full)
         kept, law = evidence.inliers > 0.25, evidence.model.law
@@ -110,22 +102,10 @@ def with_scatter_trend(
             return model, 0.0
         moves = full[kept] @ step
         gain = step @ (evidence.scores @ full) / 2
-        coef[0] = (
-            0
-            if law.scatter_trend is None
-            else law.scatter_trend.level + law.scatter_trend.slopes @ design.centre
+        trend, factor = trend.stepped(
+            step / max(np.quantile(np.abs(moves), 0.95) / 1.5, 1), design, x[kept]
         )
-        coef += step / max(np.quantile(np.abs(moves), 0.95) / 1.5, 1)
-        logs = full[kept] @ coef
-        logs = np.maximum(logs, logs.max() - np.log(_WIDEST_RATIO))
-        level, own = special.logsumexp(logs) - np.log(len(logs)), design.basis @ coef[1:]
-        trend = trend._replace(
-            slopes=own,
-            level=coef[0] - level - own @ design.centre,
-            low=logs.min() - level,
-            high=logs.max() - level,
-        )
-        law = replace(law.with_scatter(law.mixture.line[-1] * np.exp(level)), scatter_trend=trend)
+        law = replace(law.with_scatter(law.mixture.line[-1] * factor), scatter_trend=trend)
         evidence = _evidence(replace(evidence.model.at(law), known_scatter=True), rows, most)
         if gain < 0.05:
             break
@@ -133,7 +113,7 @@ def with_scatter_trend(
     gain = (
         2 * max(evidence.log_likelihood - constant.log_likelihood, 0) * spare / _inflation(evidence)
     )
-    if not (forced or special.chdtrc(slopes, gain) < _USED):
+    if not (forced or special.chdtrc(slopes, gain) < TREND_LEVEL):
         return model, 0.0
     shares = trend(rows) * evidence.inliers
     reach = shares @ full / shares.sum()

@@ -1,0 +1,83 @@
+"""Draws rows from a fitted population, and lets a selection function see or miss them."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from ..._data.rows import Rows
+from ..._input.marks import marks_of
+from ..._measurement.selection import Selection
+from ..._measurement.sites import sides, split_cells
+from ..._typing import Bools, Floats, Ints
+from .likelihood import NoisyMixture
+
+CONTRASTS = 16  # seen draws for each real row
+_MOST_DRAWS = 2000  # for one row, of which fewer than one in a hundred is then seen
+
+
+def _measured_like(law: NoisyMixture, rows: Rows, rng: np.random.Generator) -> Rows:
+    """New complete rows from the population, with the error bars and exact covariates of these."""
+    values = law.draw_without_trend(rows.covariates, rng)
+    rows = rows.as_measured(values)
+    if rows.noise is not None:
+        errors = rows.noise.draw(np.arange(len(rows)), rng)
+        if rows.marks is not None:
+            (down, up), sds = sides(rows), rows.noise.bars.sds
+            side = np.where(rng.random(down.shape) * (down + up) < up, -up, down)
+            errors = np.where(split_cells(rows), side * np.abs(errors) / (sds + 1e-300), errors)
+        values += errors
+    return law.with_trend_scatter(replace(rows, values=values), rng)
+
+
+class Draws(NamedTuple):
+    """Rows like each of some others, drawn until enough of them were seen."""
+
+    rows: Rows
+    parents: Ints
+    seen: Bools
+
+    def part(self, seen: bool) -> tuple[Rows, Ints]:
+        at = np.flatnonzero(self.seen == seen)
+        return self.rows.take(at), self.parents[at]
+
+
+def draw_until_seen(
+    law: NoisyMixture, rows: Rows, selection: Selection, count: int, keep_unseen: bool = False
+) -> tuple[Draws, Floats]:
+    """Also gives the number of draws that each row took."""
+    n, rng = len(rows), np.random.default_rng(np.argsort(rows.values[:32, 0]))  # differs by block
+    wanted, tried, batch, found = np.full(n, count), np.zeros(n), 2 * count, []
+    while (active := np.flatnonzero((wanted > 0) & (tried < _MOST_DRAWS))).size:
+        parents = np.repeat(active, batch)
+        drawn = _measured_like(law, rows.take(parents), rng)
+        seen = (rng.random(len(drawn)) < selection(drawn)).reshape(-1, batch)
+        counted = np.cumsum(seen, axis=1) - seen < wanted[active, None]
+        wanted[active] -= (seen & counted).sum(axis=1)
+        tried[active] += counted.sum(axis=1)
+        at = np.flatnonzero(counted & (seen | keep_unseen))
+        found.append((drawn.values[at], parents[at], seen.ravel()[at]))
+        batch = int(np.clip(8 * count * n // len(active), batch, 2 * batch))
+    values, parents, seen = map(np.concatenate, zip(*found, strict=True))
+    return Draws(rows.take(parents).as_measured(values), parents, seen), tried
+
+
+def log_seen(law: NoisyMixture, rows: Rows, selection: Selection) -> Floats:
+    """(n,): an estimate of each row's log Z, which is unbiased unless Z is tiny."""
+    draws, tried = draw_until_seen(law, rows, selection, CONTRASTS)
+    seen = np.maximum(np.bincount(draws.parents, minlength=len(rows)), 1)
+    return np.asarray(special.digamma(seen) - special.digamma(tried))
+
+
+def with_unseen(law: NoisyMixture, selection: Selection, count: int, rows: Rows) -> Rows:
+    """The population: these rows, and `count` sets of weighted draws of the unseen ones."""
+    unseen, parents = draw_until_seen(law, rows, selection, count, True)[0].part(False)
+    whole = rows.take(np.append(np.arange(len(rows)), parents))
+    marks = whole.marks
+    if marks is not None:
+        marks = marks_of(marks.kinds * (np.arange(len(whole)) < len(rows))[:, None], marks.skews)
+    weights = np.append(rows.weights, unseen.weights / count)
+    return replace(
+        whole, values=np.vstack([rows.values, unseen.values]), weights=weights, marks=marks
+    )
