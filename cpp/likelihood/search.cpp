@@ -311,7 +311,8 @@ Found of_size(const Searcher& searcher, Summit current, Index size) {
 Found search(const Likelihood& likelihood, Estimate start, const Search& how) {
   const Searcher searcher(likelihood, how);
   Summit first = searcher.fit(std::move(start), 2, 40);
-  if (first.at.layout.mixed == 0 || (how.n_components == 1 && size_of(first) == 1)) return {first, true};
+  if (first.at.layout.mixed == 0 || (how.n_components == 1 && size_of(first) == 1))
+    return {first, true};
   if (how.n_components > 0) return of_size(searcher, std::move(first), how.n_components);
   Summit grown = grow_while_it_pays(searcher, std::move(first), how.most_components, 0);
   if (!grown.converged) grown = searcher.fit(grown.at, 0, 25);

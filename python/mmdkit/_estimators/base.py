@@ -50,7 +50,7 @@ class Fitted:
     """All that a fit found. The estimator takes it over in one step, once nothing can fail."""
 
     result: FitResult[Any]
-    kernel: Kernel
+    kernel: Kernel | None
     outlier_scores: Floats | None  # None if the rows are not in memory
     attributes: dict[str, Any] = field(default_factory=dict)  # others to set; plain data only
     complaints: Sequence[tuple[str, type[Warning] | None]] = ()  # the model's own

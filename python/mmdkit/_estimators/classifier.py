@@ -12,16 +12,14 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from .._dask import is_dask_array
-from .._data.load import load
 from .._data.rows import Rows
 from .._input import Table, check_same_rows, make_rng, read_labels, read_vector
 from .._models.glm.families import Logistic
 from .._storage import public
 from .._typing import Data, Floats, Seed
 from ..kernels import Kernel
-from .base import read_covariates
 from .intervals import ClassifierIntervals
-from .linear_predictor import OFFSET, response_rows
+from .linear_predictor import ROUTED, response_rows
 
 
 def _read_labels(y: Data) -> Any:
@@ -43,16 +41,15 @@ def _classes(labels: Any) -> Any:
     return classes
 
 
+def _chance_against(eta: Floats) -> Floats:
+    return np.asarray(special.expit(-eta))
+
+
 def _rows(positive: Any, table: Table, y: Data, **weights: Data) -> Rows:
     labels, rows = read_labels("y", y)
     check_same_rows(table, rows)
     values = np.reshape(labels == positive, (-1, 1)).astype(float)
     return response_rows(values, table, **weights)
-
-
-def _read(positive: Any, X: Data, y: Data, **weights: Data) -> tuple[Table, Rows]:
-    table = read_covariates(X)
-    return table, _rows(positive, table, y, **weights)
 
 
 @public("mmdkit")
@@ -63,6 +60,8 @@ class MMDClassifier(ClassifierMixin, ClassifierIntervals):  # type: ignore[misc]
     ----------
     fit_intercept : bool, default True
         False holds the intercept at zero.
+    noise : str, law, frozen scipy.stats distribution, callable, or a list with one for each column
+        The law of the errors that `x_err` scales, as for `DeconvolutionMixture`.
     kernel_x : Kernel, optional
         A kernel on the covariates, which gives the estimator θ̂ of Alquier & Gerber (2024).
         Without one, this is their θ̃.
@@ -95,14 +94,15 @@ class MMDClassifier(ClassifierMixin, ClassifierIntervals):  # type: ignore[misc]
     array([2.])
     """
 
-    __metadata_request__decision_function: ClassVar = OFFSET
-    __metadata_request__predict_proba: ClassVar = OFFSET
-    __metadata_request__predict_log_proba: ClassVar = OFFSET
+    __metadata_request__decision_function: ClassVar = ROUTED
+    __metadata_request__predict_proba: ClassVar = ROUTED
+    __metadata_request__predict_log_proba: ClassVar = ROUTED
 
     def __init__(
         self,
         *,
         fit_intercept: bool = True,
+        noise: Any = "gaussian",
         kernel_x: Kernel | None = None,
         kernel: Kernel | None = None,
         solver: str = "auto",
@@ -113,6 +113,7 @@ class MMDClassifier(ClassifierMixin, ClassifierIntervals):  # type: ignore[misc]
         random_state: Seed = None,
     ) -> None:
         self.fit_intercept = fit_intercept
+        self.noise = noise
         self.kernel_x = kernel_x
         self.kernel = kernel
         self.solver = solver
@@ -132,6 +133,10 @@ class MMDClassifier(ClassifierMixin, ClassifierIntervals):  # type: ignore[misc]
         X: Data,
         y: Data,
         *,
+        x_err: Data = None,
+        x_err_plus: Data = None,
+        x_upper: Data = None,
+        x_lower: Data = None,
         offset: Data = None,
         sample_weight: Data = None,
         counts: Data = None,
@@ -144,6 +149,11 @@ class MMDClassifier(ClassifierMixin, ClassifierIntervals):  # type: ignore[misc]
         X : (n, p) array-like, data frame or Dask array
         y : (n,) array-like
             Labels of two classes.
+        x_err : scalar, (n,), (n, p) or (1, p), optional
+            Standard deviations of the errors in X. A column of zeros is exact. The others' true
+            values follow a Gaussian mixture that is fitted too, and they may have gaps.
+        x_err_plus, x_upper, x_lower : optional
+            Asymmetric error bars and limits, as for `ErrorsInVariablesRegressor`.
         offset : (n,) array-like or float, optional
             Added to the log odds. Later calls then need one too.
         sample_weight : (n,), optional
@@ -154,41 +164,109 @@ class MMDClassifier(ClassifierMixin, ClassifierIntervals):  # type: ignore[misc]
             Labels of clusters, for standard errors that allow for dependence within each.
         """
         classes = _classes(_read_labels(np.asarray(np.unique(y)) if is_dask_array(y) else y))
-        table, data = load(
-            partial(_read, classes[1]),
+        cells = {"x_err": x_err, "x_err_plus": x_err_plus, "x_upper": x_upper, "x_lower": x_lower}
+        table, data = self._load(
+            partial(_rows, classes[1]),
             X=X,
             y=y,
             offset=offset,
             sample_weight=sample_weight,
             counts=counts,
             groups=groups,
+            **cells,
         )
-        if np.ptp(data.sample.values) == 0:
+        if np.ptp(data.sample.values[:, -1]) == 0:
             raise ValueError("y has 1 class among the rows that have weight; it needs two")
         return self._fit_family(Logistic(), 1.0, table, data, classes_=classes)
 
-    def decision_function(self, X: Data, *, offset: Data = None) -> Floats:
-        """The log odds of ``classes_[1]``, as (n,)."""
-        return self._eta(X, offset)
+    def decision_function(
+        self,
+        X: Data,
+        *,
+        x_err: Data = None,
+        x_err_plus: Data = None,
+        x_upper: Data = None,
+        x_lower: Data = None,
+        offset: Data = None,
+    ) -> Floats:
+        """The log odds of ``classes_[1]``, as (n,).
 
-    def predict_proba(self, X: Data, *, offset: Data = None) -> Floats:
+        Without `x_err`, X holds true values. With it, X holds measurements, and the probabilities
+        are averaged over their true values. So it is for the other methods that predict.
+        """
+        cells = {"x_err": x_err, "x_err_plus": x_err_plus, "x_upper": x_upper, "x_lower": x_lower}
+        if all(value is None for value in cells.values()):
+            return self._eta(X, offset)
+        yes, no = (
+            self._expected(side, X, offset, cells) for side in (special.expit, _chance_against)
+        )
+        return np.asarray(np.log(yes + 1e-300) - np.log(no + 1e-300))
+
+    def predict_proba(
+        self,
+        X: Data,
+        *,
+        x_err: Data = None,
+        x_err_plus: Data = None,
+        x_upper: Data = None,
+        x_lower: Data = None,
+        offset: Data = None,
+    ) -> Floats:
         """The probability of each class, as (n, 2)."""
-        return np.asarray(special.expit(np.outer(self._eta(X, offset), [-1, 1])))
+        cells = {"x_err": x_err, "x_err_plus": x_err_plus, "x_upper": x_upper, "x_lower": x_lower}
+        return np.asarray(
+            special.expit(np.outer(self.decision_function(X, offset=offset, **cells), [-1, 1]))
+        )
 
-    def predict_log_proba(self, X: Data, *, offset: Data = None) -> Floats:
+    def predict_log_proba(
+        self,
+        X: Data,
+        *,
+        x_err: Data = None,
+        x_err_plus: Data = None,
+        x_upper: Data = None,
+        x_lower: Data = None,
+        offset: Data = None,
+    ) -> Floats:
         """The logarithm of `predict_proba`."""
-        return np.asarray(special.log_expit(np.outer(self._eta(X, offset), [-1, 1])))
+        cells = {"x_err": x_err, "x_err_plus": x_err_plus, "x_upper": x_upper, "x_lower": x_lower}
+        return np.asarray(
+            special.log_expit(np.outer(self.decision_function(X, offset=offset, **cells), [-1, 1]))
+        )
 
-    def predict(self, X: Data, *, offset: Data = None) -> Any:
+    def predict(
+        self,
+        X: Data,
+        *,
+        x_err: Data = None,
+        x_err_plus: Data = None,
+        x_upper: Data = None,
+        x_lower: Data = None,
+        offset: Data = None,
+    ) -> Any:
         """The likelier class of each row."""
-        likelier = self._eta(X, offset) > 0
+        cells = {"x_err": x_err, "x_err_plus": x_err_plus, "x_upper": x_upper, "x_lower": x_lower}
+        likelier = self.decision_function(X, offset=offset, **cells) > 0
         return self.classes_[likelier.astype(np.intp)]
 
-    def score(self, X: Data, y: Data, sample_weight: Data = None, *, offset: Data = None) -> float:
+    def score(
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data = None,
+        *,
+        x_err: Data = None,
+        x_err_plus: Data = None,
+        x_upper: Data = None,
+        x_lower: Data = None,
+        offset: Data = None,
+    ) -> float:
         """The share of rows whose class is predicted."""
-        table = self._read_new(X)
-        predicted, labels = self.predict(table, offset=offset), _read_labels(y)
-        weights = _rows(self.classes_[1], table, y, sample_weight=sample_weight).weights
+        cells = {"x_err": x_err, "x_err_plus": x_err_plus, "x_upper": x_upper, "x_lower": x_lower}
+        predicted, labels = self.predict(X, offset=offset, **cells), _read_labels(y)
+        weights = _rows(
+            self.classes_[1], self._read_new(X, gaps=True), y, sample_weight=sample_weight
+        ).weights
         return float(accuracy_score(labels, predicted, sample_weight=weights))
 
     def sample(self, X: Data, random_state: Seed = None, *, offset: Data = None) -> Any:

@@ -10,33 +10,37 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
+from .._data.dataset import Dataset
 from .._data.load import load
-from .._data.rows import Rows, check_enough_rows
+from .._data.rows import Rows
 from .._engine.control import Control
 from .._input import (
     Table,
     check_count,
-    check_not_rescaled,
     check_number,
     make_rng,
     read_table,
 )
 from .._measurement.selection import Selection
-from .._models.mixture.far_rows import FarRows
-from .._models.mixture.parameters import Parametrisation
 from .._models.mixture.prediction import prediction_interval
 from .._models.mixture.quantities import line_quantities, pivot
-from .._models.mixture.search import check_size, search_rows
 from .._models.mixture.stages import Request
 from .._models.mixture.starts import regression_starts
-from .._resistant.design import whiten
 from .._storage import public
 from .._typing import Bools, Data, Floats, Seed
 from .base import Fitted, has_error_bars
 from .columns import position
 from .goodness import GoodnessOfFitResult
 from .latent import LatentEstimator
-from .line import check_room_to_miss, constant_in, flag_slopes, read_scatter, reduced_chi2
+from .line import (
+    check_room_to_miss,
+    checked_columns,
+    covariate_design,
+    flag_slopes,
+    read_scatter,
+    reduced_chi2,
+    scatter_slopes,
+)
 from .regression_rows import (
     ROUTED,
     check_regression,
@@ -192,24 +196,20 @@ class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: igno
         weights = {"sample_weight": sample_weight, "counts": counts, "groups": groups}
         table, whole = load(partial(read_regression, self.noise), X=X, y=y, **cells, **weights)
         check_regression(table, whole.sample)
-        # Wider tables than that get the smallest coefficients that fit, marked as not identified.
-        check_enough_rows(whole.sample, min(table.d + 2, 8), f"a fit to {table.d} covariate(s)")
-        noisy = whole.noisy[:-1]
-        check_not_rescaled(table.values, noisy)
-        drawn, m = np.append(noisy, True), int(noisy.sum())
-        check_size(Parametrisation(self._asked_components() or 1, m, m + 1, table.d - m))
+        return self._fit(table, self._solver(table, whole, has_error_bars(cells)), y)
 
-        if not isinstance(self.fit_intercept, bool | np.bool_):
-            raise TypeError(f"fit_intercept must be True or False, not {self.fit_intercept!r}")
+    def _solver(
+        self, table: Table, whole: Dataset, had_error_bars: bool
+    ) -> Callable[[Control], Fitted]:
+        drawn = checked_columns(table, whole, self._asked_components(), self.fit_intercept)
+        noisy = drawn[:-1]
 
         def solve(control: Control) -> Fitted:
             kernel = self._user_kernel(whole, table.columns, np.flatnonzero(drawn))
             data = whole.map(partial(condition_on_exact, drawn=drawn))
-            subset, exact = (
-                search_rows(data.sample),
-                whiten(data.sample.covariates, data.sample.weights),
+            exact, far, constant, collinear = covariate_design(
+                data, noisy, self.fit_intercept, control
             )
-            constant = None if self.fit_intercept else constant_in(subset.covariates, exact, noisy)
             request = Request(
                 self._asked_components(),
                 Selection.read(self.selection, partial(_selection_arguments, drawn), data),
@@ -217,22 +217,16 @@ class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: igno
                 not self.fit_intercept and constant is None,
             )
             check_room_to_miss(data, request)
-            far = None if control.inlier_fraction == 1 else FarRows.among(subset, m)
-            if far is not None and (aside := far(data.sample)).any():
-                exact = whiten(data.sample.covariates[~aside], data.sample.weights[~aside])
-            else:
-                far = far if len(data.sample) < data.n_rows else None
-            spare = exact.basis.shape[0] - exact.basis.shape[1] - (constant is not None)
             fitted = self._solve(
                 data,
                 partial(regression_starts, exact=exact),
                 kernel,
                 partial(line_quantities, noisy, constant=constant),
-                partial(flag_slopes, noisy, exact.collinear & (spare > 0)),
+                partial(flag_slopes, noisy, collinear),
                 request,
                 control,
                 far,
-                _had_error_bars=has_error_bars(cells),
+                _had_error_bars=had_error_bars,
                 _drawn=drawn,
             )
             rows, trend = data.sample, fitted.result.model.law.scatter_trend
@@ -246,7 +240,7 @@ class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: igno
             )
             return fitted
 
-        return self._fit(table, solve, y)
+        return solve
 
     @property
     def reduced_chi2_(self) -> float:
@@ -260,14 +254,7 @@ class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: igno
     @property
     def scatter_coef_(self) -> Floats:
         """The slopes of the log of the scatter, which are zero unless it varies."""
-        trend, noisy, slopes = (
-            self._law.law.scatter_trend,
-            self._drawn[:-1],
-            np.zeros(len(self.coef_)),
-        )
-        if trend is not None:
-            slopes[np.argsort(~noisy, kind="stable")] = trend.slopes / 2
-        return slopes
+        return scatter_slopes(self._law.law, self._drawn[:-1])
 
     def _selection_arguments(self, rows: Rows) -> tuple[Floats, ...]:
         return _selection_arguments(self._drawn, rows)

@@ -71,14 +71,18 @@ def _response_quantiles(
     return back(quantiles(cdf, least, family.link(top), level, 1e-9))
 
 
-def response_interval(fit: LinearPredictor, X: Data, level: float, offset: Data) -> Floats:
-    """The central interval of a new y, with the uncertainty of η."""
-    table = fit._read_new(X)
-    eta, variances = (
-        fit._eta(table, offset),
-        fit._estimates.line_variances(table.values - fit._centre),
-    )
-    family, dispersions = family_of(fit, table.values)
+def response_interval(
+    fit: LinearPredictor, X: Data, level: float, offset: Data, cells: dict[str, Data]
+) -> Floats:
+    """The central interval of a new y, with the uncertainty of η, which is taken as normal."""
+    measured = any(value is not None for value in cells.values())
+    table = fit._read_new(X, gaps=measured)
+    eta = fit._expected(np.asarray, table, offset, cells)
+    values = np.where(np.isnan(table.values), fit._centre, table.values)
+    variances = fit._estimates.line_variances(values - fit._centre)
+    if measured:
+        variances += np.maximum(fit._expected(np.square, table, offset, cells) - eta**2, 0)
+    family, dispersions = family_of(fit, values)
     level = check_number("level", level, 0, 1)
     if isinstance(family, Gaussian):
         reach = np.sqrt(dispersions + variances) * fit._estimates.multiplier(level)
@@ -96,13 +100,22 @@ class RegressorIntervals(LinearPredictor):
         """Pointwise limits of the mean of y, as (n, 2). They leave out the spread of y about it."""
         return mean_band(self, X, level, offset)
 
-    def predict_interval(self, X: Data, *, offset: Data = None, level: float = 0.95) -> Floats:
+    def predict_interval(
+        self,
+        X: Data,
+        *,
+        x_err: Data = None,
+        offset: Data = None,
+        level: float = 0.95,
+        **cells: Data,
+    ) -> Floats:
         """The central interval of a new y that is no outlier, as (n, 2).
 
-        It includes the uncertainty of the coefficients. For counts the ends are whole numbers
-        that belong to the interval, which therefore covers at least `level`.
+        It includes the uncertainty of the coefficients and, with `x_err`, of the true X. For
+        counts the ends are whole numbers that belong to the interval, which therefore covers at
+        least `level`.
         """
-        return response_interval(self, X, level, offset)
+        return response_interval(self, X, level, offset, {"x_err": x_err, **cells})
 
     def _ratio_name(self) -> str | None:
         return _RATIOS.get(self._family, "mean ratio")

@@ -9,24 +9,30 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._data.dataset import Dataset
 from .._data.rows import Rows
-from .._engine import driver
 from .._engine.control import Control
+from .._engine.estimates import Estimates
 from .._input import check_count, draw_seed, make_rng
 from .._measurement.measurement import check_pairing
 from .._measurement.selection import Selection, selected_pairing, unseen_notes
 from .._models.mixture.completion import completed
+from .._models.mixture.far_rows import FarRows
 from .._models.mixture.fitted import FittedMixture
 from .._models.mixture.kernel import UserKernel
 from .._models.mixture.likelihood import NoisyMixture
+from .._models.mixture.misfit import misfits
 from .._models.mixture.model import MixtureModel, Presenter
 from .._models.mixture.search import MOST_COMPONENTS, find_mixture, search_rows
+from .._models.mixture.shapes import MOST_COLUMNS, Bends
 from .._models.mixture.stages import Request, finish
 from .._models.mixture.starts import hot_deck
 from .._models.mixture.unseen import log_seen, with_unseen
 from .._resistant.scale import centre_and_scale
-from .._typing import Bools, Floats, Ints, Seed
+from .._typing import Floats, Ints, Seed
 from .base import Fitted, MinimumMMD, estimate_attributes
 from .goodness import GoodnessOfFitResult, goodness_of_fit
+from .line import with_far_rows
+
+_BAND_ROWS = 20_000
 
 
 def describe_noise(estimator: Any) -> list[str]:
@@ -90,10 +96,10 @@ class LatentEstimator(MinimumMMD):
         starts: Callable[[Rows], Sequence[NoisyMixture]],
         kernel: UserKernel | None,
         present: Presenter,
-        flag: Callable[[driver.FitResult[MixtureModel], FittedMixture], None],
+        flag: Callable[[Estimates, MixtureModel, FittedMixture], None],
         request: Request,
         control: Control,
-        far: Callable[[Rows], Bools] | None = None,
+        far: FarRows | None = None,
         **attributes: Any,
     ) -> Fitted:
         """`flag` marks the estimates that the data do not determine. `far` rows are set aside."""
@@ -109,9 +115,17 @@ class LatentEstimator(MinimumMMD):
         if not mixture.line.size:  # in the order of the estimates
             law = replace(law, mixture=mixture.take(np.argsort(mixture.means[:, 0])))
         fitted = FittedMixture(law, np.array(centre_and_scale(hot_deck(rows).values)))
-        flag(result, fitted)
-        if far is not None and scores is not None:
-            scores = np.maximum(scores, whole.per_row(lambda rows: 1.0 * far(rows)))
+        if (
+            request.size is None
+            and seen is None
+            and not mixture.line.size
+            and mixture.means.shape[1] <= MOST_COLUMNS
+            and not pilot.measurement.strong
+        ):
+            judged = pilot.measurement.corrected(data.sample.evenly_weighted(_BAND_ROWS))[0]
+            fitted = replace(fitted, bends=Bends.fit(law, judged))
+        flag(result.estimates, result.model, fitted)
+        scores = with_far_rows(whole, far, scores)
         if control.inlier_fraction is None:
             share = result.solution.inlier_fraction * data.sample.size / whole.sample.size
             if scores is not None and whole.rows is not None and result.refined:
@@ -125,7 +139,13 @@ class LatentEstimator(MinimumMMD):
             "_plain_law": fitted.to_plain(),
         }
         attributes |= estimate_attributes(result.estimates)
-        return Fitted(result, result.pilot.kernel, scores, attributes, unseen_notes(seen))
+        return Fitted(
+            result,
+            result.pilot.kernel,
+            scores,
+            attributes,
+            misfits(result.model, law) if seen is None else unseen_notes(seen),
+        )
 
     @property
     def _law(self) -> FittedMixture:

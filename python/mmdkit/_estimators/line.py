@@ -1,18 +1,22 @@
 """Sets a line with errors in the variables up for the engine, and collects what it found."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._data.dataset import Dataset
-from .._data.rows import Rows
+from .._data.rows import Rows, check_enough_rows
 from .._engine.control import Control
-from .._engine.driver import FitResult
-from .._input import check_choice, check_number, reject_rows
+from .._engine.estimates import Estimates
+from .._input import Table, check_choice, check_not_rescaled, check_number, reject_rows
+from .._models.mixture.far_rows import FarRows
 from .._models.mixture.fitted import FittedMixture
+from .._models.mixture.likelihood import NoisyMixture
 from .._models.mixture.model import MixtureModel
+from .._models.mixture.parameters import Parametrisation
+from .._models.mixture.search import check_size, search_rows
 from .._models.mixture.stages import Request
-from .._resistant.design import Design
+from .._resistant.design import Design, whiten
 from .._typing import Bools, Floats
 
 
@@ -38,7 +42,7 @@ def check_room_to_miss(data: Dataset, request: Request) -> None:
         )
 
 
-def constant_in(covariates: Floats, exact: Design, noisy: Bools) -> Floats | None:
+def _constant_in(covariates: Floats, exact: Design, noisy: Bools) -> Floats | None:
     """The coefficients of exact covariates that sum to one in every row, if there are any."""
     if not exact.collinear.any():
         return None
@@ -47,17 +51,69 @@ def constant_in(covariates: Floats, exact: Design, noisy: Bools) -> Floats | Non
     return found if np.allclose(covariates @ found[~noisy], 1, rtol=0, atol=1e-9) else None
 
 
+def checked_columns(
+    table: Table, data: Dataset, n_components: int | None, fit_intercept: object
+) -> Bools:
+    """The columns of [X, y] that the model draws: the noisy ones, and y."""
+    if not isinstance(fit_intercept, bool | np.bool_):
+        raise TypeError(f"fit_intercept must be True or False, not {fit_intercept!r}")
+    # Wider tables than that get the smallest coefficients that fit, marked as not identified.
+    check_enough_rows(data.sample, min(table.d + 2, 8), f"a fit to {table.d} covariate(s)")
+    noisy, m = data.noisy[:-1], int(data.noisy[:-1].sum())
+    check_not_rescaled(table.values, noisy)
+    check_size(Parametrisation(n_components or 1, m, m + 1, table.d - m))
+    return np.append(noisy, True)
+
+
+class Covariates(NamedTuple):
+    exact: Design
+    far: FarRows | None  # the rule, unless it is known to set no row aside
+    constant: Floats | None  # see `line_quantities`
+    collinear: Bools  # of the exact columns
+
+
+def covariate_design(
+    data: Dataset, noisy: Bools, fit_intercept: bool, control: Control
+) -> Covariates:
+    rows, far = data.sample, None
+    if control.inlier_fraction != 1:
+        far = FarRows.among(search_rows(rows), int(noisy.sum()))
+        if (aside := far(rows)).any():
+            rows = rows.take(np.flatnonzero(~aside))
+        elif len(rows) == data.n_rows:
+            far = None
+    exact = whiten(rows.covariates, rows.weights)
+    constant = None if fit_intercept else _constant_in(search_rows(rows).covariates, exact, noisy)
+    spare = exact.basis.shape[0] - exact.basis.shape[1] - (constant is not None)
+    return Covariates(exact, far, constant, exact.collinear & (spare > 0))
+
+
+def with_far_rows(whole: Dataset, far: FarRows | None, scores: Floats | None) -> Floats | None:
+    """Outlier scores that are one in the far groups."""
+    if far is None or scores is None:
+        return scores
+    return np.asarray(np.maximum(scores, whole.per_row(lambda rows: 1.0 * far(rows))))
+
+
 def flag_slopes(
-    noisy: Bools, collinear: Bools, result: FitResult[MixtureModel], fitted: FittedMixture
+    noisy: Bools, collinear: Bools, estimates: Estimates, model: MixtureModel, fitted: FittedMixture
 ) -> None:
     swamped, redundant = np.zeros((2, len(noisy)), dtype=bool)
     redundant[~noisy] = collinear
-    if not result.model.through_origin:  # or the mean of x would determine the slope
-        swamped[noisy] = fitted.swamped(result.model.subset)
-    result.estimates.flag_slopes(
+    if not model.through_origin:  # or the mean of x would determine the slope
+        swamped[noisy] = fitted.swamped(model.subset)
+    estimates.flag_slopes(
         swamped, "the noise in x swamps its spread, or noisy columns of X are collinear"
     )
-    result.estimates.flag_slopes(redundant, "columns of X are constant or collinear")
+    estimates.flag_slopes(redundant, "columns of X are constant or collinear")
+
+
+def scatter_slopes(law: NoisyMixture, noisy: Bools) -> Floats:
+    """Of the log of the scatter, in the order of X's columns."""
+    slopes = np.zeros(len(noisy))
+    if law.scatter_trend is not None:
+        slopes[np.argsort(~noisy, kind="stable")] = law.scatter_trend.slopes / 2
+    return slopes
 
 
 def reduced_chi2(

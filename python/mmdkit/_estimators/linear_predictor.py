@@ -1,14 +1,16 @@
 """What the regressor and the classifier share as estimators."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.dataset import Dataset
-from .._data.read import make_rows
+from .._data.load import load
+from .._data.read import check_measured, column_names, make_rows
 from .._data.rows import Rows, check_enough_rows
 from .._engine import driver
 from .._engine.bootstrap import BootstrapResult
@@ -22,16 +24,20 @@ from .._models.glm.objectives import PilotFit
 from .._models.glm.pilot import find_start, pilot_rows
 from .._models.glm.start import Scatter, resolution
 from .._models.laws.support import into_support
+from .._models.mixture.fitted import FittedMixture
+from .._models.mixture.prediction import line_mean
 from .._resistant.rings import SetAside
 from .._typing import Data, Floats
 from ..kernels._base import check_kernel
-from .base import Fitted, MinimumMMD, estimate_attributes
+from .base import Fitted, MinimumMMD, check_names, estimate_attributes, read_covariates
+from .noisy_covariates import fit_noisy, with_exact_response
+from .regression_rows import X_ROUTED, condition_on_exact, covariate_rows
 
 _MOST_COLUMNS = 2500  # the Hessian is dense, and each of its columns costs a pass
 _HIDDEN_ROWS = 3  # how many rows a robust fit can pass close to, for each coefficient
 
 
-OFFSET = {"offset": True}  # what metadata routing asks for by default
+ROUTED = X_ROUTED | {"offset": True}  # what metadata routing asks for by default
 
 
 def read_offsets(offset: Data, X: Table) -> Floats | None:
@@ -48,16 +54,47 @@ def response_rows(values: Floats, X: Table, offset: Data = None, **weights: Data
     return replace(rows, covariates=X.values, offsets=read_offsets(offset, X))
 
 
-class LinearPredictor(MinimumMMD):
-    """Subclasses also take `fit_intercept`, `kernel` and `kernel_x`."""
+def _read(read: Callable[..., Rows], noise: Any, X: Data, **per_row: Data) -> tuple[Table, Rows]:
+    """`read(X, y, ...)` gives the rows of exact covariates. With a `noise` they become [X, y]."""
+    cells = {name: per_row.pop(name) for name in X_ROUTED}
+    table = read_covariates(X, gaps=noise is not None)
+    rows = read(table, **per_row)
+    if noise is None:
+        return table, rows
+    if isinstance(noise, list | tuple) and len(noise) != table.d:
+        raise ValueError(f"noise lists {len(noise)} laws, but X has {table.d} column(s)")
+    return table, with_exact_response(covariate_rows(noise, table, measured=True, **cells), rows)
 
-    __metadata_request__fit: ClassVar = OFFSET
-    __metadata_request__score: ClassVar = OFFSET
-    __metadata_request__predict: ClassVar = OFFSET
+
+def _as_exact(rows: Rows) -> Rows:
+    return replace(
+        condition_on_exact(rows, np.arange(rows.values.shape[1]) == rows.values.shape[1] - 1),
+        noise=None,
+    )
+
+
+class LinearPredictor(MinimumMMD):
+    """Subclasses also take `fit_intercept`, `noise`, `kernel` and `kernel_x`."""
+
+    __metadata_request__fit: ClassVar = ROUTED
+    __metadata_request__score: ClassVar = ROUTED
+    __metadata_request__predict: ClassVar = ROUTED
 
     _had_offset: bool
     _aside: dict[str, Any] | None  # the rule that set remote rows aside, if it set any
     _resolution: float  # of Gaussian responses
+
+    _plain_law: dict[str, Any] | None  # of noisy covariates and the linear predictor
+
+    def _load(self, read: Callable[..., Rows], **arguments: Data) -> tuple[Table, Dataset]:
+        """Its rows hold y alone, unless some covariate is noisy."""
+        given = any(arguments[name] is not None for name in X_ROUTED)
+        noisy = given or not (isinstance(self.noise, str) and self.noise == "gaussian")
+        table, data = load(partial(_read, read, self.noise if noisy else None), **arguments)
+        if noisy and not data.noisy.any():
+            return table, replace(data.map(_as_exact), noisy=data.noisy[-1:])
+        check_measured(data.sample, [*column_names(table, "x_"), ("y", "y_", "")])
+        return table, data
 
     def _pilot(
         self, family: Family, scatter: Scatter, table: Table, sample: Rows, refine: bool
@@ -109,6 +146,29 @@ class LinearPredictor(MinimumMMD):
         **attributes: Any,
     ) -> Self:
         """`known` is the dispersion, unless it is to be estimated."""
+        attributes |= {
+            "_had_offset": data.sample.offsets is not None,
+            "_had_error_bars": bool(data.noisy.any()),
+        }
+        attributes |= {
+            "_plain_law": None,
+            "_drawn": None,
+            "intercept_": 0.0,
+            "intercept_stderr_": 0.0,
+        }
+        if data.noisy.any():
+            attributes |= {
+                "kernel_x_": None,
+                "kernel_space_": "raw",
+                "_aside": None,
+                "_resolution": 0.0,
+            }
+
+            def noisy(control: Control) -> Fitted:
+                fitted = fit_noisy(self, family, known, table, data, control)
+                return replace(fitted, attributes=attributes | fitted.attributes)
+
+            return self._fit(table, noisy, y)
         # Wider tables than that get the smallest coefficients that fit, marked as not identified.
         check_enough_rows(data.sample, min(table.d + 2, 8), f"a fit to {table.d} covariate(s)")
         if table.d > _MOST_COLUMNS:
@@ -124,12 +184,9 @@ class LinearPredictor(MinimumMMD):
             scores = judged(result.model.pilot, data)
             result = diagnosed(result, data, scores)
             found = {
-                "intercept_": 0.0,
-                "intercept_stderr_": 0.0,
                 "kernel_x_": pilot.kernel_x,
                 "kernel_space_": pilot.space,
                 "_centre": pilot.columns.centre,
-                "_had_offset": data.sample.offsets is not None,
                 "_aside": pilot.aside.to_plain(),
                 "_resolution": pilot.resolution,
             }
@@ -157,6 +214,36 @@ class LinearPredictor(MinimumMMD):
         self._check_offset(offset)
         eta = estimates.value("_height") + (table.values - self._centre) @ estimates.value("coef")
         return np.asarray(eta if offset is None else eta + read_offsets(offset, table))
+
+    def _expected(
+        self, function: Callable[[Floats], Floats], X: Data, offset: Data, cells: dict[str, Data]
+    ) -> Floats:
+        """A function of η; or, if `cells` say that X holds measurements, its posterior mean."""
+        check_names(cells, X_ROUTED)
+        if all(value is None for value in cells.values()):
+            return np.asarray(function(self._eta(X, offset)))
+        table = self._read_new(X, in_order=True, gaps=True)
+        rows = make_rows(np.zeros((table.n, 1)), None, table)
+        rows = with_exact_response(covariate_rows(self.noise, table, **cells), rows)
+        if self._plain_law is None:
+            _as_exact(rows)  # which refuses any error
+            return np.asarray(function(self._eta(table, offset)))
+        self._check_offset(offset)
+        offsets = read_offsets(0 if offset is None else offset, table)
+        assert offsets is not None
+        law, rows = (
+            FittedMixture.from_plain(self._plain_law).law,
+            condition_on_exact(rows, self._drawn),
+        )
+        return line_mean(law, rows, lambda eta, at: function(eta + offsets[at, None]))
+
+    def _summary_details(self) -> list[str]:
+        if self._plain_law is None:
+            return []
+        count = len(self._plain_law["mixture"]["weights"])
+        return [
+            f"true covariates in {count} component{'s' * (count > 1)}, with noise {self.noise!r}"
+        ]
 
     def bootstrap(self, X: Data, y: Data = None, **options: Any) -> BootstrapResult:
         check_is_fitted(self)

@@ -13,7 +13,7 @@ from .._data.load import load
 from .._data.read import check_measured, column_names
 from .._data.rows import Rows, check_enough_rows
 from .._engine.control import Control
-from .._engine.driver import FitResult
+from .._engine.estimates import Estimates
 from .._input import Table, check_count, check_not_rescaled, check_number, make_rng
 from .._measurement.selection import Selection
 from .._models.mixture.fitted import FittedMixture
@@ -36,8 +36,8 @@ def _read(noise: Any, X: Data, **per_row: Data) -> tuple[Table, Rows]:
     return table, density_rows(noise, table, **per_row)
 
 
-def _flag_unresolved(result: FitResult[MixtureModel], fitted: FittedMixture) -> None:
-    estimates, swamped = result.estimates, fitted.swamped(result.model.subset)
+def _flag_unresolved(estimates: Estimates, model: MixtureModel, fitted: FittedMixture) -> None:
+    swamped = fitted.swamped(model.subset)
     several = len(estimates.values["weights"]) > 1
     if swamped.any():
         reason = "the noise swamps the signal, so the data give only an upper limit on the spread"
@@ -232,7 +232,8 @@ class DeconvolutionMixture(DensityMixin, Sections):  # type: ignore[misc]
     def confidence_band(self, X: Data, level: float = 0.95) -> Floats:
         """Pointwise limits of the latent density itself at exact points, as (n, 2).
 
-        The band is symmetric in the density's square root.
+        In one or two columns, it allows for structure that was too faint for ``"auto"`` to give a
+        component of its own.
         """
         return self._density_band(self._read_new(X).values, level)[1]
 
@@ -241,8 +242,12 @@ class DeconvolutionMixture(DensityMixin, Sections):  # type: ignore[misc]
         estimates = self._estimates
         multiplier = estimates.multiplier(check_number("level", level, 0, 1))
         density, gradient = self._law.density_gradient(points)
-        spread = np.sqrt(np.abs(np.einsum("ij,ij->i", gradient @ estimates.covariance, gradient)))
-        factors = np.maximum(1 + np.outer(spread, [-multiplier, multiplier]) / 2, 0) ** 2
+        variance = np.abs(np.einsum("ij,ij->i", gradient @ estimates.covariance, gradient))
+        change, doubt = self._law.bent(points)
+        reach = change[:, None] + np.outer(np.sqrt(variance + doubt), [-multiplier, multiplier])
+        own = multiplier * np.sqrt(variance)
+        reach = np.column_stack([np.minimum(reach[:, 0], -own), np.maximum(reach[:, 1], own)])
+        factors = np.maximum(1 + reach / 2, 0) ** 2
         return density, density[:, None] * factors
 
     def sample(self, n_samples: int = 1, random_state: Seed = None) -> Floats:

@@ -28,13 +28,12 @@ def _side(table: Table, prefix: str, cells: dict[str, Data]) -> Measured:
     return read_measured(table, *(cells.get(prefix + name) for name in _CELLS), prefix=prefix)
 
 
-def covariate_rows(noise: Any, X: Table, **cells: Data) -> Rows:
-    """Of X alone. `noise` is that of a whole regression."""
+def covariate_rows(noise: Any, X: Table, measured: bool = False, **cells: Data) -> Rows:
+    """Of X alone, which holds true values if it has no error bars, unless it is `measured`."""
     check_names(cells, X_ROUTED)
     laws = noise[: X.d] if isinstance(noise, list | tuple) else noise
-    return measured_rows(
-        _side(X, "x_", cells), "gaussian" if cells.get("x_err") is None else laws, X, "x_err"
-    )
+    laws = laws if measured or cells.get("x_err") is not None else "gaussian"
+    return measured_rows(_side(X, "x_", cells), laws, X, "x_err")
 
 
 def regression_rows(

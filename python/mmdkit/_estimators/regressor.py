@@ -6,20 +6,23 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
+from sklearn.utils.validation import check_is_fitted
 
-from .._data.load import load
 from .._data.rows import Rows
 from .._engine.driver import FitResult
 from .._input import Table, check_choice, check_number, check_same_rows, make_rng
 from .._models.glm.families import FAMILIES, Family, Gaussian, OverdispersedPoisson
 from .._models.glm.model import GeneralisedLinearModel
 from .._models.glm.scale_trend import ScaleTrend
+from .._models.mixture.fitted import FittedMixture
+from .._models.mixture.scatter_trend import ScatterTrend
 from .._resistant.background import MOST_OUTLIERS
 from .._storage import public
 from .._typing import Data, Floats, Seed
 from ..kernels import Kernel
-from .base import read_covariates, read_response
+from .base import read_response
 from .intervals import RegressorIntervals
+from .line import scatter_slopes
 from .linear_predictor import response_rows
 
 _ROWS_OF_RATES = 20  # that many counts are all even by chance once in a million times
@@ -31,14 +34,9 @@ def _rows(table: Table, y: Data, y_unit: str | None = None, **weights: Data) -> 
     return response_rows(response.values, table, **weights)
 
 
-def _read(X: Data, y: Data, **weights: Data) -> tuple[Table, Rows]:
-    table = read_covariates(X)
-    return table, _rows(table, y, **weights)
-
-
 def _refuse_rates(rows: Rows) -> None:
     """Counts over their exposures, weighted by those, can be whole numbers by chance."""
-    y, weights = rows.values[:, 0], rows.unit_weights
+    y, weights = rows.values[:, -1], rows.unit_weights
     counted, fractions = y > 0, y != np.round(y)
     rates = fractions[counted].sum() > MOST_OUTLIERS * counted.sum()
     if np.ptp(weights) > 0:
@@ -69,6 +67,8 @@ class MMDRegressor(RegressorMixin, RegressorIntervals):  # type: ignore[misc]
         for the beta family, and exp(η) for the others.
     fit_intercept : bool, default True
         False holds the intercept at zero.
+    noise : str, law, frozen scipy.stats distribution, callable, or a list with one for each column
+        The law of the errors that `x_err` scales, as for `DeconvolutionMixture`.
     kernel_x : Kernel, optional
         A kernel on the covariates, which gives the estimator θ̂ of Alquier & Gerber (2024).
         Without one, this is their θ̃.
@@ -120,6 +120,7 @@ class MMDRegressor(RegressorMixin, RegressorIntervals):  # type: ignore[misc]
         family: str = "gaussian",
         *,
         fit_intercept: bool = True,
+        noise: Any = "gaussian",
         kernel_x: Kernel | None = None,
         scale: float | str | None = None,
         kernel: Kernel | None = None,
@@ -133,6 +134,7 @@ class MMDRegressor(RegressorMixin, RegressorIntervals):  # type: ignore[misc]
     ) -> None:
         self.family = family
         self.fit_intercept = fit_intercept
+        self.noise = noise
         self.kernel_x = kernel_x
         self.scale = scale
         self.kernel = kernel
@@ -149,6 +151,10 @@ class MMDRegressor(RegressorMixin, RegressorIntervals):  # type: ignore[misc]
         X: Data,
         y: Data,
         *,
+        x_err: Data = None,
+        x_err_plus: Data = None,
+        x_upper: Data = None,
+        x_lower: Data = None,
         offset: Data = None,
         sample_weight: Data = None,
         counts: Data = None,
@@ -161,6 +167,11 @@ class MMDRegressor(RegressorMixin, RegressorIntervals):  # type: ignore[misc]
         X : (n, p) array-like, data frame or Dask array
         y : (n,) array-like
             Values that the family cannot produce count as outliers.
+        x_err : scalar, (n,), (n, p) or (1, p), optional
+            Standard deviations of the errors in X. A column of zeros is exact. The others' true
+            values follow a Gaussian mixture that is fitted too, and they may have gaps.
+        x_err_plus, x_upper, x_lower : optional
+            Asymmetric error bars and limits, as for `ErrorsInVariablesRegressor`.
         offset : (n,) array-like or float, optional
             Added to η, such as the log of each count's exposure. Later calls then need one too.
         sample_weight : (n,), optional
@@ -187,18 +198,21 @@ class MMDRegressor(RegressorMixin, RegressorIntervals):  # type: ignore[misc]
             known = _dispersion(family, check_number("scale", self.scale, 0, largest))
         if self.family == "poisson" and self.kernel and not isinstance(self.contamination, str):
             known = 1.0  # the published estimator
-        table, data = load(
-            _read,
+        cells = {"x_err": x_err, "x_err_plus": x_err_plus, "x_upper": x_upper, "x_lower": x_lower}
+        table, data = self._load(
+            _rows,
             X=X,
             y=y,
             offset=offset,
             sample_weight=sample_weight,
             counts=counts,
             groups=groups,
+            **cells,
         )
         if family.model._discrete:
             _refuse_rates(data.sample)
         attributes = {"_family": self.family, "scale_": 1.0, "scale_stderr_": 0.0}
+        attributes |= {"refined_": True, "_scale_trend": None, "_overdispersion": 0.0}
         return self._fit_family(family, known, table, data, y, varying, **attributes)
 
     def _law_attributes(self, result: FitResult[GeneralisedLinearModel]) -> dict[str, Any]:
@@ -214,6 +228,8 @@ class MMDRegressor(RegressorMixin, RegressorIntervals):  # type: ignore[misc]
     def scale_coef_(self) -> Floats:
         """The slopes of the log of the residual sd, which are zero unless it varies."""
         trend = self._scale_trend
+        if self._plain_law is not None:
+            return scatter_slopes(FittedMixture.from_plain(self._plain_law).law, self._drawn[:-1])
         return np.zeros_like(self.coef_) if trend is None else np.array(trend["slopes"])
 
     def _law_at(self, covariates: Floats) -> tuple[Family, Any]:
@@ -222,12 +238,29 @@ class MMDRegressor(RegressorMixin, RegressorIntervals):  # type: ignore[misc]
             return OverdispersedPoisson(), self._overdispersion
         family, trend = FAMILIES[self._family], self._scale_trend
         factors = 1 if trend is None else ScaleTrend(**trend)(covariates)
+        if self._plain_law is not None and (of_line := self._plain_law["scatter_trend"]):
+            in_order = covariates[:, np.argsort(~self._drawn[:-1], kind="stable")]
+            factors = np.sqrt(ScatterTrend(**of_line).at(in_order - of_line["centre"]))
         return family, _dispersion(family, self.scale_ * factors)
 
-    def predict(self, X: Data, *, offset: Data = None) -> Floats:
-        """The mean of y at each row of X."""
-        eta = self._eta(X, offset)
-        return np.asarray(FAMILIES[self._family].mean(eta))
+    def predict(
+        self,
+        X: Data,
+        *,
+        x_err: Data = None,
+        x_err_plus: Data = None,
+        x_upper: Data = None,
+        x_lower: Data = None,
+        offset: Data = None,
+    ) -> Floats:
+        """The mean of y at each row of X.
+
+        Without `x_err`, X holds true values. With it, X holds measurements, and the mean is taken
+        over their true values too.
+        """
+        cells = {"x_err": x_err, "x_err_plus": x_err_plus, "x_upper": x_upper, "x_lower": x_lower}
+        check_is_fitted(self)
+        return self._expected(FAMILIES[self._family].mean, X, offset, cells)
 
     def sample(self, X: Data, random_state: Seed = None, *, offset: Data = None) -> Floats:
         """Draw one y for each row of X. The seed defaults to the estimator's."""
@@ -237,12 +270,26 @@ class MMDRegressor(RegressorMixin, RegressorIntervals):  # type: ignore[misc]
         params = family.params(np.clip(eta, *family.limits), dispersion)
         return np.asarray(family.model._draw(params, len(eta), rng), dtype=float)
 
-    def score(self, X: Data, y: Data, sample_weight: Data = None, *, offset: Data = None) -> float:
+    def score(
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data = None,
+        *,
+        x_err: Data = None,
+        x_err_plus: Data = None,
+        x_upper: Data = None,
+        x_lower: Data = None,
+        offset: Data = None,
+    ) -> float:
         """R², as for any regressor. Outliers in y lower it."""
-        rows = _rows(self._read_new(X), y, self._y_unit, sample_weight=sample_weight)
-        return float(
-            r2_score(rows.values[:, 0], self.predict(X, offset=offset), sample_weight=rows.weights)
-        )
+        cells = {"x_err": x_err, "x_err_plus": x_err_plus, "x_upper": x_upper, "x_lower": x_lower}
+        predicted = self.predict(X, offset=offset, **cells)
+        rows = _rows(self._read_new(X, gaps=True), y, self._y_unit, sample_weight=sample_weight)
+        return float(r2_score(rows.values[:, 0], predicted, sample_weight=rows.weights))
 
     def _summary_details(self) -> list[str]:
-        return [f"{self._family} family" + ", with a scale that varies" * bool(self._scale_trend)]
+        family = f"{self._family} family" + ", with a scale that varies" * bool(
+            self.scale_coef_.any()
+        )
+        return [family, *super()._summary_details()]

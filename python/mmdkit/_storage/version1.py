@@ -28,6 +28,7 @@ def _latent_law(old: State) -> State:
         "log_odds": np.array([-1e300]),
         "scatter_trend": None,
         "judge": None,
+        "bends": None,
         "extent": np.array([coordinates["origin"], scale]),
     }
 
@@ -55,6 +56,10 @@ def upgrade(classes: Sequence[str], old: State) -> State:
             state |= {"_had_offset": False, "_aside": None, "_resolution": 0.0}
     if "MMDRegressor" in classes:
         state |= {"refine": False, "refined_": False} if "coef_" in old else {"refine": True}
+    if "LinearPredictor" in classes:
+        state["noise"] = "gaussian"
+        if "_plain_estimates" in old:
+            state |= {"_plain_law": None, "_drawn": None, "_had_error_bars": False}
     if "MMDRegressor" in classes and "_plain_estimates" in old:
         state |= {"_scale_trend": None, "_overdispersion": 0.0}
     if "MMDTestResult" in classes:

@@ -26,6 +26,8 @@ class Law(ABC):
     # Whether the law has mean 0 and variance 1, so that it means nothing without error bars.
     _standardised: ClassVar[bool] = True
     _has_density: ClassVar[bool] = True
+    # The standard error of the logarithm of the error bars, if they were estimated.
+    _bar_error: float = 0.0
 
     @abstractmethod
     def _native(self) -> _core.noise.Law:
@@ -106,6 +108,20 @@ class StudentT(Stored, Law):
 
 
 @public("mmdkit.noise")
+class EstimatedGaussian(Stored, str):
+    """The name "gaussian", which also holds how well `from_replicates` knew the error bars."""
+
+    _bar_error: float
+
+
+def estimated(law: "StudentT | None", bar_error: float) -> Any:
+    """A Student t law, or for None the Gaussian one, whose error bars were estimated."""
+    found = EstimatedGaussian("gaussian") if law is None else StudentT(law.df)
+    vars(found)["_bar_error"] = bar_error
+    return found
+
+
+@public("mmdkit.noise")
 class Empirical(Stored, Law):
     """Noise resampled from observed errors, used as they are: neither centred nor rescaled.
 
@@ -168,6 +184,9 @@ def read_law(noise: Any) -> Law:
     """One law, from anything that ``noise=`` takes."""
     if isinstance(noise, Law):
         return noise
+    if isinstance(noise, EstimatedGaussian):
+        vars(law := Gaussian())["_bar_error"] = noise._bar_error
+        return law
     if isinstance(noise, str) and noise in _NAMED:
         return _NAMED[noise]
     if quantile := getattr(noise, "ppf", None) or getattr(noise, "icdf", None):

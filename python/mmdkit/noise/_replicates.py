@@ -9,7 +9,7 @@ from scipy import optimize, special, stats
 from .._input import read_ragged, reject_rows
 from .._storage import Stored, public
 from .._typing import Data, Floats, Ints
-from ._laws import StudentT
+from ._laws import StudentT, estimated
 
 
 @public("mmdkit.noise")
@@ -24,7 +24,8 @@ class Replicates(Stored):
     err : (n,) array
         Its error bar.
     noise : "gaussian" or StudentT
-        The law of its error, of unit variance.
+        The law of its error, of unit variance. It also holds the uncertainty of the error bars,
+        which a fit that gets it as ``noise=`` adds to its standard errors.
     """
 
     mean: Floats
@@ -75,8 +76,8 @@ def _contrasts(residuals: Floats, counts: Ints) -> Floats:
     return np.asarray(np.nansum(signs * residuals, axis=1) / np.sqrt(2 * half[:, 0]))
 
 
-def _law(contrasts: Floats) -> Any:
-    """Gaussian, unless a unit-variance Student t fits the standardised contrasts clearly better."""
+def _law(contrasts: Floats) -> StudentT | None:
+    """None for Gaussian, unless a Student t law fits the standardised contrasts clearly better."""
 
     def deviance(inverse_df: float) -> float:
         df = 1 / inverse_df
@@ -84,7 +85,7 @@ def _law(contrasts: Floats) -> Any:
 
     best = optimize.minimize_scalar(deviance, bounds=(0.01, 0.4), method="bounded")
     gain = -2 * stats.norm.logpdf(contrasts).sum() - best.fun
-    return StudentT(1 / best.x) if gain > np.log(len(contrasts)) else "gaussian"
+    return StudentT(1 / best.x) if gain > np.log(len(contrasts)) else None
 
 
 def from_replicates(measurements: Data) -> Replicates:
@@ -134,6 +135,9 @@ def from_replicates(measurements: Data) -> Replicates:
     single = _variance_curve(means, squares, counts - 1)
     contrasts = _contrasts(residuals[repeated], counts[repeated]) / np.sqrt(single[repeated])
     spread = np.sqrt(np.mean(contrasts**2))
-    return Replicates(
-        means, np.sqrt(single / counts), _law(contrasts / spread) if spread else "gaussian"
-    )
+    # The pooled variance is a weighted mean of the rows' own, which scatter at least as χ² do.
+    dof = counts - 1
+    excess = squares / single - dof
+    error = np.sqrt(max(excess @ excess, 2 * dof.sum())) / dof.sum() / 2
+    noise = estimated(_law(contrasts / spread) if spread else None, float(error))
+    return Replicates(means, np.sqrt(single / counts), noise)

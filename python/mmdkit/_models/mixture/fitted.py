@@ -15,6 +15,7 @@ from .likelihood import ACCURATE, FINE, NoisyMixture
 from .outliers import by_dimension
 from .parameters import Mixture
 from .scatter_trend import ScatterTrend
+from .shapes import Bends
 
 # In `score`, the share of a fixed broad density, which bounds what one outlier can cost.
 _SCORE_BACKGROUND = 0.01
@@ -32,6 +33,7 @@ def _plain(thing: Any) -> dict[str, Any]:
 class FittedMixture:
     law: NoisyMixture
     extent: Floats  # (2, d): the centre and the scale of the data, whatever the model
+    bends: Bends | None = None  # if the number of components was chosen
 
     def to_plain(self) -> dict[str, Any]:
         law = self.law
@@ -40,6 +42,7 @@ class FittedMixture:
             "mixture": _plain(law.mixture),
         }
         parts["scatter_trend"] = law.scatter_trend and law.scatter_trend._asdict()
+        parts["bends"] = self.bends and self.bends._asdict()
         parts["judge"] = law.judge and FittedMixture(law.judge, self.extent).to_plain()
         return parts | {"spreads": law.spreads, "log_odds": law.log_odds, "extent": self.extent}
 
@@ -55,7 +58,7 @@ class FittedMixture:
             scatter_trend=trend and ScatterTrend(**trend),
             judge=judge and cls.from_plain(judge).law,
         )
-        return cls(law, plain["extent"])
+        return cls(law, plain["extent"], plain["bends"] and Bends(**plain["bends"]))
 
     @property
     def _sharp(self) -> Floats:
@@ -119,6 +122,12 @@ class FittedMixture:
         in_means, in_covariances = shares[..., None] * pulls, shares[..., None, None] * squares / 2
         parts = (shares / mixture.weights, in_means, in_covariances)
         return np.exp(log_density), np.hstack([part.reshape(n, -1) for part in parts])
+
+    def bent(self, points: Floats) -> tuple[Floats, Floats]:
+        """As `Bends.at`."""
+        if self.bends is None or not len(points):
+            return np.zeros(len(points)), np.zeros(len(points))
+        return self.bends.at(self.law, points, self._sharp)
 
     def denoise(self, rows: Rows) -> tuple[Floats, Floats]:
         """The posterior means and sds of the true values. An outlier's is its own measurement."""

@@ -192,6 +192,7 @@ class NoisyMixture:
         robust: bool,
         pooled: bool = False,
         floor: Floats | None = None,
+        sites: tuple[Floats, Floats, Floats] | None = None,
     ) -> _core.fit.MixtureLikelihood:
         """Without `robust` there is no background. `pooled` nodes hold the error bars."""
         coordinates, (n, d) = self.coordinates, rows.values.shape
@@ -231,7 +232,7 @@ class NoisyMixture:
             cells,
             log_background,
             self.excess_scatter(rows),
-            rows.marks and native_sites(rows, coordinates),
+            sites or (rows.marks and native_sites(rows, coordinates)),
         )
 
     @cached_property
@@ -291,10 +292,15 @@ class NoisyMixture:
         law, coordinates = self.paired, self.coordinates
         likelihood = law.native(rows, law.nodes(rows, fineness), robust=False, floor=floor)
         means, variances = likelihood.moments(law.estimate, coordinates.inverse)
-        if rows.covariates.size:
-            u = coordinates.whitened(rows.covariates)
-            means += u @ (coordinates.shift + coordinates.inverse @ self.mixture.shift).T
-        return means + coordinates.origin, variances
+        return means + self.true_offsets(rows), variances
+
+    def true_offsets(self, rows: Rows) -> Floats:
+        """(n or 1, d): the true values at which z, less the exact covariates' shift, is zero."""
+        coordinates = self.coordinates
+        if not rows.covariates.size:
+            return coordinates.origin[None]
+        effects = coordinates.shift + coordinates.inverse @ self.mixture.shift
+        return np.asarray(coordinates.origin + coordinates.whitened(rows.covariates) @ effects.T)
 
     def impute(self, rows: Rows, rng: np.random.Generator, blind: bool = False) -> Floats:
         """A draw of each true value given its error bars and, unless `blind`, its measurement.

@@ -126,10 +126,10 @@ class MixtureModel:
         return own[np.where(own < shape.m, *self.known)] if self.known else own[:0]
 
     def problem_fields(
-        self, law: NoisyMixture, noise: Floats
+        self, law: NoisyMixture, noise: Floats, fixed: Ints | None = None
     ) -> tuple[Subspace, Quantities, dict[str, Any]]:
         shape = law.parametrisation
-        free = np.delete(np.arange(shape.size), self.fixed(shape))
+        free = np.delete(np.arange(shape.size), self.fixed(shape) if fixed is None else fixed)
         space, units = Subspace(law.theta, free), shape.units(law.mixture, law.theta, noise)
         tolerances, is_sd = np.ones(shape.size), np.zeros(shape.size, dtype=bool)
         tolerances[shape.trend], is_sd[shape.sds] = _NUISANCE, True

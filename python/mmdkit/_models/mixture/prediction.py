@@ -1,10 +1,11 @@
 """The law of a regression's response, given a row's measured covariates and its error bars."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
 from scipy import special, stats
 
 from ..._data.rows import Rows
@@ -23,6 +24,7 @@ _CHUNK_VALUES = 2**19  # of the covariances that are held at a time
 # In z. A larger error bar on x tells no less, and would round the variance of y away.
 _LARGEST_BAR = 1e5
 _COMPLETIONS = 64
+_POINTS, _POINT_WEIGHTS = hermegauss(21)
 
 
 class _Responses(NamedTuple):
@@ -107,6 +109,18 @@ def _chunks(law: NoisyMixture, rows: Rows) -> Iterator[tuple[slice, _Responses]]
     for start in range(0, len(rows), step):
         at = slice(start, start + step)
         yield at, _given_seen(law, rows.take(at), nodes)
+
+
+def line_mean(law: NoisyMixture, rows: Rows, function: Callable[[Floats, slice], Floats]) -> Floats:
+    """(n,): the posterior mean of a function of the line's true value, given each row's measured x.
+
+    The function gets values, (rows, nodes), and the rows that they belong to.
+    """
+    found, law = np.empty(len(rows)), replace(law.with_scatter(0), scatter_trend=None)
+    for at, (weights, means, variances) in _chunks(law, rows):
+        nodes = (function(means + point * np.sqrt(variances), at) for point in _POINTS)
+        found[at] = np.sum(weights * sum(map(np.multiply, _POINT_WEIGHTS, nodes)), axis=1)
+    return found / _POINT_WEIGHTS.sum()
 
 
 def response_moments(law: NoisyMixture, rows: Rows) -> Floats:

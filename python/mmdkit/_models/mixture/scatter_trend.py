@@ -61,6 +61,9 @@ class ScatterTrend(NamedTuple):
             x[:, :m] *= ~rows.marks.gaps[:, :m]
         return x
 
+    def at(self, x: Floats) -> Floats:
+        """For x of `covariates`."""
+        return np.asarray(np.exp(np.clip(self.level + x @ self.slopes, self.low, self.high)))
+
     def __call__(self, rows: Rows) -> Floats:
-        logs = self.level + self.covariates(rows) @ self.slopes
-        return np.asarray(np.exp(np.clip(logs, self.low, self.high)))
+        return self.at(self.covariates(rows))

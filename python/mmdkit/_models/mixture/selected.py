@@ -65,7 +65,7 @@ class SelectedModel:
         x, design = self._population
         full, shares = (
             design.with_intercept(x),
-            np.exp(np.clip(trend.level + x @ trend.slopes, trend.low, trend.high)) / len(x),
+            trend.at(x) / len(x),
         )
 
         def named(phi: Floats) -> Named:

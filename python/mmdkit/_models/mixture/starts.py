@@ -140,6 +140,18 @@ def _line_start(rows: Rows, exact: Design, slopes: Floats, kept: Floats) -> Nois
     return NoisyMixture(coordinates, mixture, _latent_spreads(coordinates, rows))
 
 
+def covariate_start(rows: Rows, exact: Design) -> NoisyMixture:
+    """As `mixture_start`, for columns whose means are linear in exact covariates."""
+    u, values = exact(rows.covariates), hot_deck(rows).values
+    design = np.column_stack([np.ones(len(u)), u])
+    shift = least_squares(
+        design, values - median(values), leverage_weights(np.hstack([values, u]))
+    )[1:].T
+    law = mixture_start(replace(rows, values=rows.values - u @ shift.T))
+    coordinates = replace(law.coordinates, shift=shift, centre=exact.centre, basis=exact.basis)
+    return replace(law, coordinates=coordinates, mixture=replace(law.mixture, shift=0 * shift))
+
+
 def regression_starts(rows: Rows, exact: Design) -> list[NoisyMixture]:
     """A high-breakdown start, and those least-squares starts that lead elsewhere.
 

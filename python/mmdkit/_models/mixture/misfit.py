@@ -1,0 +1,102 @@
+"""What no fit of a mixture or a line can mend, for the user to know."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from ..._data.rows import Rows
+from ..._resistant.design import least_squares, whiten
+from ..._typing import Floats
+from ...exceptions import IdentificationWarning
+from .likelihood import ROUGH, NoisyMixture
+from .model import MixtureModel
+from .scatter_trend import ScatterTrend
+from .starts import measured_cells
+
+Complaint = tuple[str, type[Warning] | None]
+
+_LEVEL = 1e-4  # of each test
+_CURVED = 0.05  # the share of the residual variance that curvature must explain, to matter
+_COLLAPSED = 1e-4  # a component's variance, over the noise's
+
+
+def _oversized(errors: Floats, variances: Floats, name: str, used: int) -> list[Complaint]:
+    """If these errors are smaller than their bars alone would make them."""
+    dof, total = len(errors) - used, float(np.sum(errors**2 / variances))
+    if dof < 1 or special.chdtr(dof, total) > _LEVEL:
+        return []
+    message = f"The error bars are larger than the data allow: {name} scatter by only {np.sqrt(total / dof):.0%} of them. "
+    return [
+        (
+            message + "Check that they are standard deviations, in the data's units.",
+            IdentificationWarning,
+        )
+    ]
+
+
+def _of_mixture(law: NoisyMixture, rows: Rows) -> list[Complaint]:
+    assert rows.noise is not None
+    found: list[Complaint] = []
+    sds, measured = np.broadcast_to(rows.noise.bars.sds, rows.values.shape), measured_cells(rows)
+    for j, (x, bars) in enumerate(zip(rows.values.T, sds.T, strict=True)):
+        at = measured[:, j] & (bars > 0)
+        if at.any() and rows.noise.gaussian and not (rows.marks and rows.marks.limits[:, j].any()):
+            mean = np.average(x[at], weights=(bars[at].min() / bars[at]) ** 2)
+            found += _oversized(x[at] - mean, bars[at] ** 2, f"the values of column {j}", 1)
+    inverse, mixture = law.coordinates.inverse, law.mixture
+    variances = np.einsum("ij,kjl,il->ki", inverse, mixture.covariances, inverse)
+    collapsed = np.flatnonzero((variances < _COLLAPSED * rows.typical_errors**2).any(axis=1))
+    if collapsed.size and len(mixture.weights) > 1:
+        message = f"Component(s) {', '.join(map(str, collapsed))} collapsed: the error bars explain all their width in some column, "
+        found.append(
+            (
+                message + "so the density has a spike there whose true width is unknown.",
+                IdentificationWarning,
+            )
+        )
+    return found[:1]
+
+
+def _of_line(law: NoisyMixture, rows: Rows) -> list[Complaint]:
+    shape, coordinates = law.parametrisation, law.coordinates
+    if rows.noise is not None and rows.noise.gaussian and rows.marks is None:
+        residuals = coordinates.apply(rows).values @ (
+            slopes := np.append(-law.mixture.line[1:-1], 1)
+        )
+        residuals -= law.mixture.line[0] + coordinates.whitened(rows.covariates) @ (
+            slopes @ law.mixture.shift
+        )
+        across = replace(coordinates, map=(slopes @ coordinates.map)[None].repeat(shape.d, axis=0))
+        variances = across.noise_variances(rows.noise)[:, 0] + coordinates.floor[-1]
+        if found := _oversized(residuals, variances, "the rows about the line", shape.d + shape.q):
+            return found
+    # Given the measured x, the score in the intercept has mean zero if the relation is a line.
+    scores = law.native(rows, law.nodes(rows, ROUGH), robust=False).row_scores(law.estimate)[
+        :, shape.line_begin
+    ]
+    x = ScatterTrend.flat(coordinates, law.mixture).covariates(rows)
+    full = whiten(x).with_intercept(x)
+    bounded = np.clip(x, *np.quantile(x, [0.01, 0.99], axis=0))
+    squares = bounded**2 - full @ least_squares(full, bounded**2, np.ones(len(x)))
+    scores -= full @ least_squares(full, scores, np.ones(len(x)))
+    products, sizes = squares * scores[:, None], (squares**2).sum(axis=0)
+    sums = products.sum(axis=0) ** 2 * (sizes > 1e-9 * (bounded**4).sum(axis=0))
+    clear = sums > special.chdtri(1, _LEVEL / x.shape[1]) * (products**2).sum(axis=0)
+    if not (clear & (sums > _CURVED * sizes * (scores @ scores))).any():
+        return []
+    return [
+        (
+            "The relation is clearly curved, so the line is only its average slope; try CurveRegressor.",
+            UserWarning,
+        )
+    ]
+
+
+def misfits(model: MixtureModel, law: NoisyMixture) -> list[Complaint]:
+    """`law` is the finished fit, with its background."""
+    rows = model.measurement.corrected(model.subset)[0]
+    if not law.mixture.line.size:
+        return [] if rows.noise is None else _of_mixture(law, rows)
+    inliers = rows.take(np.flatnonzero(law.outlier_scores(rows, law.nodes(rows, ROUGH)) < 0.5))
+    return _of_line(law, inliers) if len(inliers) > 2 else []
