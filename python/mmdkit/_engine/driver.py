@@ -15,6 +15,7 @@ from .._data.dataset import Dataset
 from .._data.rows import PILOT_ROWS
 from .._typing import Floats
 from .control import Control
+from .estimated_bars import with_bar_errors
 from .estimates import Estimates, Quantities
 from .losses import Loss
 from .solvers import Solution, solve
@@ -97,6 +98,8 @@ def fit(model: M, data: Dataset, control: Control) -> FitResult[M]:
         if (settled := problem.settled(solution.theta)) or control.remaining <= 0:
             break
     solution = replace(solution, converged=solution.converged and settled and not control.stopped)
+    pose = pilot.likelihood if refined else pilot.mmd
+    solution = with_bar_errors(solution, loss, data.sample, lambda rows: pose(rows, control).loss)
     if control.inlier_fraction is not None:
         solution = replace(solution, inlier_fraction=control.inlier_fraction)
     return FitResult(pilot, model, solution, refined, loss, quantities)

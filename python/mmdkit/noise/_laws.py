@@ -109,7 +109,13 @@ class StudentT(Stored, Law):
 
 @public("mmdkit.noise")
 class EstimatedGaussian(Stored, str):
-    """The name "gaussian", which also holds how well `from_replicates` knew the error bars."""
+    """The name "gaussian", which also holds how well `from_replicates` knew the error bars.
+
+    Examples
+    --------
+    >>> mk.noise.from_replicates([[1, 3], [4, 6], [7, 9]]).noise
+    'gaussian'
+    """
 
     _bar_error: float
 

@@ -26,7 +26,8 @@ def _oversized(errors: Floats, variances: Floats, name: str, used: int) -> list[
     dof, total = len(errors) - used, float(np.sum(errors**2 / variances))
     if dof < 1 or special.chdtr(dof, total) > _LEVEL:
         return []
-    message = f"The error bars are larger than the data allow: {name} scatter by only {np.sqrt(total / dof):.0%} of them. "
+    message = f"The error bars are larger than the data allow: {name} "
+    message += f"scatter by only {np.sqrt(total / dof):.0%} of them. "
     return [
         (
             message + "Check that they are standard deviations, in the data's units.",
@@ -48,7 +49,8 @@ def _of_mixture(law: NoisyMixture, rows: Rows) -> list[Complaint]:
     variances = np.einsum("ij,kjl,il->ki", inverse, mixture.covariances, inverse)
     collapsed = np.flatnonzero((variances < _COLLAPSED * rows.typical_errors**2).any(axis=1))
     if collapsed.size and len(mixture.weights) > 1:
-        message = f"Component(s) {', '.join(map(str, collapsed))} collapsed: the error bars explain all their width in some column, "
+        message = f"Component(s) {', '.join(map(str, collapsed))} collapsed: "
+        message += "the error bars explain all their width in some column, "
         found.append(
             (
                 message + "so the density has a spike there whose true width is unknown.",
@@ -87,7 +89,7 @@ def _of_line(law: NoisyMixture, rows: Rows) -> list[Complaint]:
         return []
     return [
         (
-            "The relation is clearly curved, so the line is only its average slope; try CurveRegressor.",
+            "The relation is curved, so the line gives only a mean slope; see CurveRegressor.",
             UserWarning,
         )
     ]
