@@ -174,7 +174,7 @@ class CurveRegressor(RegressorMixin, MinimumMMD):  # type: ignore[misc]
 
         def solve(control: Control) -> Fitted:
             data = whole.map(partial(condition_on_exact, drawn=drawn))
-            scatter = read_scatter(self.scatter, control, None)
+            scatter = read_scatter(self.scatter, control)
             check_room_to_miss(whole, Request(size, None, scatter))
             pilot = find_curve(curve, data, noisy, scatter, size, pairing, control)
             attributes = {"_had_error_bars": has_error_bars(cells), "_drawn": drawn}

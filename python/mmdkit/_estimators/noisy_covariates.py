@@ -22,6 +22,7 @@ from .._models.mixture.quantities import line_quantities, pivot
 from .._models.responses.cells import Response
 from .._models.responses.model import ResponseModel
 from .._models.responses.pilot import Calibrated, response_pilot
+from .._resistant.rings import SetAside
 from .._resistant.scale import centre_and_scale
 from .._typing import Floats
 from ..noise._laws import Gaussian
@@ -77,15 +78,16 @@ def _calibrated(estimator: Any, family: Family, known: float | None, rows: Rows)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # they concern a start
         plain.fit(rows.covariates, y, offset=rows.offsets)
+    aside = SetAside.from_plain(plain._aside)
     if known is not None:
-        return Calibrated(plain.intercept_, plain.coef_, Response(family, known), False)
+        return Calibrated(plain.intercept_, plain.coef_, Response(family, known), False, aside)
     found, dispersion = plain._law_at(rows.covariates[:1])
     if isinstance(family, Poisson) and not isinstance(family, NegativeBinomial):
         family = OverdispersedPoisson()
         dispersion = dispersion if isinstance(found, NegativeBinomial) else 0.0
     least = 0.02 / max(float(np.median(y)), 1) if isinstance(family, Poisson) else 1e-12
     return Calibrated(
-        plain.intercept_, plain.coef_, Response(family, max(float(dispersion), least)), True
+        plain.intercept_, plain.coef_, Response(family, max(float(dispersion), least)), True, aside
     )
 
 

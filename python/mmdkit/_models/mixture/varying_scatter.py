@@ -18,6 +18,7 @@ from .scatter_trend import LEAST_SCATTER, TREND_LEVEL, ScatterTrend
 
 _TRIED = 0.05  # the level of the test for a trend to be tried, which only saves time
 _STEPS = 12
+_EDGE = 3.0  # in sds
 _MOST_ROWS = 50_000
 
 
@@ -28,6 +29,7 @@ class _Evidence(NamedTuple):
     scores: Floats
     information: Floats
     inliers: Floats
+    doubts: Floats  # the gradients that outliers would have, were they at the edge of the law
 
 
 def _evidence(model: MixtureModel, rows: Rows, most: float) -> _Evidence:
@@ -45,6 +47,7 @@ def _evidence(model: MixtureModel, rows: Rows, most: float) -> _Evidence:
     totals = line_residuals(law.coordinates, rows, np.zeros_like(spreads), spreads)[1][:, 0]
     inliers = factors * (1 - likelihood.posterior(found.at, False)[1])
     scores = factors * likelihood.row_scores(found.at)[:, shape.line_end - 1]
+    doubts = (1 - inliers) * (_EDGE**2 - 1) / 2 * variances / totals
     if rows.marks is not None:  # a limit tells about half as much
         inliers = inliers * ~rows.marks.gaps[:, -1] / (1 + rows.marks.limits[:, -1])
     jacobian = (
@@ -56,7 +59,20 @@ def _evidence(model: MixtureModel, rows: Rows, most: float) -> _Evidence:
         scores * variances,
         inliers * (variances / totals) ** 2 / 2,
         inliers,
+        doubts,
     )
+
+
+def _hopeful(evidence: _Evidence) -> _Evidence:
+    """As if outliers were rows of wide scatter. A constant scatter takes those for outliers."""
+    information = evidence.information + evidence.doubts / (_EDGE**2 - 1)
+    return evidence._replace(scores=evidence.scores + evidence.doubts, information=information)
+
+
+def _trend_statistic(full: Floats, evidence: _Evidence) -> float:
+    level = evidence.scores.sum() / (evidence.information.sum() + 1e-300)
+    gradient = (evidence.scores - evidence.information * level) @ full
+    return float(gradient @ _inverse_information(full, evidence) @ gradient / _inflation(evidence))
 
 
 def _inverse_information(full: Floats, evidence: _Evidence) -> Floats:
@@ -83,11 +99,7 @@ def with_scatter_trend(
         lifted = constant.model.law.with_scatter(LEAST_SCATTER)
         evidence = _evidence(replace(constant.model, law=lifted, known_scatter=True), rows, most)
 
-    rest = evidence.scores - evidence.information * evidence.scores.sum() / (
-        evidence.information.sum() + 1e-300
-    )
-    gradient = rest @ full
-    statistic = gradient @ _inverse_information(full, evidence) @ gradient / _inflation(evidence)
+    statistic = max(_trend_statistic(full, each) for each in (evidence, _hopeful(evidence)))
     if not slopes or not (forced or special.chdtrc(slopes, statistic) < _TRIED):
         return model, 0.0
 
@@ -95,9 +107,10 @@ def with_scatter_trend(
         rows = sample.evenly_weighted(_MOST_ROWS)
         full = design.with_intercept(x := trend.covariates(rows))
         constant, evidence = (_evidence(each.model, rows, most) for each in (constant, evidence))
-    for _ in range(_STEPS):
+    for count in range(_STEPS):
+        evidence = _hopeful(evidence) if count == 0 else evidence
         step = _inverse_information(full, evidence) @ (evidence.scores @ full)
-        kept, law = evidence.inliers > 0.25, evidence.model.law
+        kept, law = (evidence.inliers > 0.25) | (count == 0), evidence.model.law
         if not kept.any():
             return model, 0.0
         moves = full[kept] @ step

@@ -19,6 +19,7 @@ from ..._engine.driver import Problem
 from ..._engine.estimates import Named, Quantities, Scale
 from ..._engine.losses import LikelihoodLoss
 from ..._resistant.background import MOST_OUTLIERS, fit_log_odds, score_cells, without_near_rings
+from ..._resistant.rings import SetAside
 from ..._typing import Floats, Ints
 from ...models._univariate import IMPOSSIBLE
 from ..glm.families import NegativeBinomial
@@ -31,6 +32,12 @@ _ALTERNATIONS = 12
 _SUMMIT = 1e-4  # the gain in log likelihood, a parameter, at which a climb ends
 
 
+def calibrated(covariates: MixtureModel, rows: Rows) -> Floats:
+    """The noisy covariates' posterior means, and then the exact ones."""
+    x = covariates.measurement.corrected(rows.select(np.arange(rows.values.shape[1] - 1)))[0]
+    return np.hstack([covariates.law.moments(x)[0], rows.covariates])
+
+
 @dataclass(frozen=True)
 class ResponseModel:
     covariates: MixtureModel  # alone: it judges and corrects their measurements
@@ -38,6 +45,7 @@ class ResponseModel:
     response: Response
     free_dispersion: bool
     robust: bool
+    aside: SetAside  # in the `calibrated` covariates
     log_odds: Floats | None = None  # of the background's rings; None before they are fitted
     refinable, needs_mmd = True, False
 
@@ -84,6 +92,8 @@ class ResponseModel:
         impossible = ~self.response.family.model._possible(rows.values[:, -1])
         if self.log_odds is None:
             return 1.0 * impossible
+        if self.aside.rings is not None:
+            impossible |= self.aside(calibrated(self.covariates, rows))
         cells, log_ratios = score_cells(self._normal_scores(self._corrected(rows)))
         return np.maximum(special.expit(log_ratios + self.log_odds[cells]), impossible)
 

@@ -11,6 +11,7 @@ from ..._data.dataset import Dataset
 from ..._data.rows import Rows
 from ..._engine.control import Control
 from ..._resistant.design import Design
+from ..._resistant.rings import SetAside
 from ..._typing import Floats
 from ..mixture.fitted import TINY
 from ..mixture.likelihood import NoisyMixture
@@ -19,7 +20,7 @@ from ..mixture.quantities import mixture_quantities
 from ..mixture.search import find_mixture, search_rows
 from ..mixture.starts import covariate_start
 from .cells import Response
-from .model import ResponseModel
+from .model import ResponseModel, calibrated
 
 
 class Calibrated(NamedTuple):
@@ -29,6 +30,7 @@ class Calibrated(NamedTuple):
     slopes: Floats  # on the noisy covariates, and then the exact ones
     response: Response
     free_dispersion: bool
+    aside: SetAside
 
 
 def _with_predictor(law: NoisyMixture, start: Calibrated) -> NoisyMixture:
@@ -76,11 +78,10 @@ def response_pilot(
             None,
             control,
         )
-    means = covariates.law.moments(covariates.measurement.corrected(seen)[0])[0]
     plain = replace(
         subset,
         values=subset.values[:, -1:],
-        covariates=np.hstack([means, subset.covariates]),
+        covariates=calibrated(covariates, subset),
         noise=None,
         marks=None,
     )
@@ -97,6 +98,11 @@ def response_pilot(
         through_origin=through_origin,
     )
     model = ResponseModel(
-        covariates, joint, start.response, start.free_dispersion, control.inlier_fraction != 1
+        covariates,
+        joint,
+        start.response,
+        start.free_dispersion,
+        control.inlier_fraction != 1,
+        start.aside,
     )
     return model.judging() if model.robust else model
