@@ -97,9 +97,14 @@ def fit_log_odds(cells: Ints, log_ratios: Floats, rows: Rows, most: float) -> Fl
     )
 
 
+def near_cells(d: int) -> int:
+    """The last cell of the two rings that hold a model's own tails."""
+    return 4 if d == 1 else 2
+
+
 def without_near_rings(log_odds: Floats, d: int, n: int) -> Floats:
-    """With no share, beyond the prior's, in the two rings that hold a model's own tails."""
-    near = np.arange(len(log_odds)) <= (4 if d == 1 else 2)
+    """With no share, beyond the prior's, in those rings."""
+    near = np.arange(len(log_odds)) <= near_cells(d)
     return np.where(near, np.log(_PRIOR_ROWS / n), log_odds)
 
 

@@ -14,7 +14,9 @@ from ..._measurement.nodes import Nodes
 from ..._measurement.sites import gaussian_part, native_sites
 from ..._measurement.trend import Indicator
 from ..._resistant.background import (
+    HOLLOW,
     MOST_OUTLIERS,
+    near_cells,
     without_chance_shares,
     without_near_rings,
 )
@@ -180,9 +182,12 @@ class NoisyMixture:
         return measurement.nodes(rows.noise, len(self.spreads), *fineness, resolution)
 
     def _background(self, rows: Rows, z: Floats) -> tuple[Ints, Floats]:
-        return placed(
+        cells, log_density = placed(
             self.coordinates, rows, z, self.row_spreads(rows), bool(self.mixture.line.size)
         )
+        if self.scatter_trend is not None:  # whose form is rough, so that the near rows are its own
+            log_density += np.log(HOLLOW) * (cells > 0) * (cells <= near_cells(1))
+        return cells, log_density
 
     def native(
         self,

@@ -18,6 +18,7 @@ from ..._engine.mmd import profile
 from ..._measurement.measurement import Measurement
 from ..._measurement.sites import check_skews
 from ..._measurement.trend import Evidence, find_trends, gaps
+from ..._resistant.background import MOST_OUTLIERS
 from ..._resistant.design import whiten
 from .fitted import FittedMixture
 from .kernel import UserKernel
@@ -31,7 +32,7 @@ MOST_COMPONENTS = 200
 # The Hessian is dense.
 _MOST_PARAMETERS = 2500
 # When sizes are compared the background may hold this share, so that a diffuse part larger than
-# that becomes a component.
+# that becomes a component. Rows off a line cannot become one.
 _BACKGROUND_SHARE = 0.1
 _TREND_ROWS = 50_000  # behind the test for a trend
 _CURVE_ROUNDS = 3  # of correcting rows for their error bars, and refitting
@@ -70,7 +71,7 @@ def _search(
         start,
         size or 0,
         most,
-        _BACKGROUND_SHARE * robust,
+        robust * (MOST_OUTLIERS if law.mixture.line.size else _BACKGROUND_SHARE),
         rows.row_weight,
         noise,
         lambda count: control.show(components=count),

@@ -24,7 +24,7 @@ _WEIGHTS = (
     np.linalg.inv(np.vander(_SHIFTS, increasing=True))[_ORDERS]
     * np.sqrt(special.factorial(_ORDERS))[:, None]
 )
-_PRIOR_SD = 0.25  # about the size of a uniform law's first bend, or an exponential one's fourth
+_PRIOR_SD = 0.4  # the first bend of a half-normal law, which is a component cut off by an edge
 
 
 def _scores(
