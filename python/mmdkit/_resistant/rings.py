@@ -1,6 +1,6 @@
 """Rows in rings about the bulk of the covariates. Rows are equally weighted."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -52,22 +52,30 @@ class Rings:
         return np.asarray(rings)
 
 
+def in_box(X: Floats, box: Floats | None) -> Bools:
+    """`box` is (2, p): the least and the greatest value of each column."""
+    if box is None:
+        return np.ones(len(X), dtype=bool)
+    return np.asarray(((box[0] <= X) & (box[1] >= X)).all(axis=1))
+
+
 @dataclass(frozen=True)
 class SetAside:
-    """Called on rows, it is true in the rings that do not count."""
+    """Called on rows, it is true for those that do not count."""
 
     rings: Rings | None = None
-    numbers: tuple[int, ...] = ()
+    boxes: dict[int, Floats | None] = field(default_factory=dict)  # by ring; None for all of it
 
     def __call__(self, X: Floats) -> Bools:
-        return (
-            np.zeros(len(X), dtype=bool)
-            if self.rings is None
-            else np.isin(self.rings(X), self.numbers)
-        )
+        aside = np.zeros(len(X), dtype=bool)
+        if self.rings is not None:
+            rings = self.rings(X)
+            for number, box in self.boxes.items():
+                aside[rings == number] = in_box(X[rings == number], box)
+        return aside
 
     def to_plain(self) -> dict[str, Any] | None:
-        return None if self.rings is None else asdict(self.rings) | {"numbers": self.numbers}
+        return None if self.rings is None else asdict(self.rings) | {"boxes": self.boxes}
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any] | None) -> Self:
@@ -76,4 +84,4 @@ class SetAside:
         far = plain["far"]
         parts = {"remoteness": Remoteness(**far["remoteness"]), "span": Span(**far["span"])}
         sizes = plain["centre"], plain["reach"], plain["radius"]
-        return cls(Rings(FarGroups(**far | parts), *sizes, Span(**plain["span"])), plain["numbers"])
+        return cls(Rings(FarGroups(**far | parts), *sizes, Span(**plain["span"])), plain["boxes"])

@@ -1,7 +1,7 @@
 """Chooses the rows that a regression rests on, and starts from them.
 
-A fit grows outwards, ring by ring of the covariates, and skips a ring that is mostly outliers.
-Then, from the outside in, it sheds groups of rows whose covariates are junk.
+A fit grows outwards, ring by ring of the covariates, and skips a group that is mostly
+outliers. Then, from the outside in, it sheds groups of rows whose covariates are junk.
 """
 
 from dataclasses import replace
@@ -12,7 +12,7 @@ from ..._data.rows import PILOT_ROWS, Rows
 from ..._resistant.background import MOST_OUTLIERS
 from ..._resistant.design import Design, leverages, whiten
 from ..._resistant.far_groups import JUMP
-from ..._resistant.rings import GAPPED, Rings, SetAside
+from ..._resistant.rings import GAPPED, Rings, SetAside, in_box
 from ..._resistant.scale import median
 from ..._typing import Bools, Floats, Ints
 from .clusters import central_start
@@ -56,16 +56,21 @@ def _first_ring(family: Family, rings: Ints, y: Floats, p: int) -> int:
     return int(rings.max())
 
 
-def _skipped(law: Regression, rows: Sample, ring: Ints, number: int) -> bool:
-    """Whether a ring is a group that is mostly outliers. The few that agreed by luck would pull in
-    the others. A long tail may bend away from the fit, and its rows are judged one by one."""
+def _outlying_part(law: Regression, rows: Sample, ring: Ints, number: int) -> Floats | None:
+    """The box about a ring's outliers if they are most of it, since the few rows that agreed by
+    luck would pull in the others. A long tail may bend away, and its rows are judged one by one."""
     own, tail = rows.take(ring == number), np.sum((ring > number) & (ring < GAPPED))
     if not 2 * tail < len(own.y) <= MOST_OUTLIERS * len(ring):
-        return False
+        return None
     eta = law.eta(own)
     if isinstance(law.family, Logistic):
-        return bool(np.mean(eta * (2 * own.y - 1) < _WRONG_LABEL) > 0.5)
-    return bool(np.mean(law.tail_scores(own.y, eta, law.dispersions(own.X)) > TAPER[0]) > 0.5)
+        outlying = eta * (2 * own.y - 1) < _WRONG_LABEL
+    else:
+        outlying = law.tail_scores(own.y, eta, law.dispersions(own.X)) > TAPER[0]
+    if outlying.mean() <= 0.5:
+        return None
+    ends = np.array([own.X[outlying].min(axis=0), own.X[outlying].max(axis=0)])
+    return np.asarray(ends + np.outer([-0.1, 0.1], ends[1] - ends[0]))  # for those just beyond
 
 
 def _diffuse(distances: Floats, edge: float) -> bool:
@@ -115,19 +120,20 @@ def find_start(
     some = rows.take(counted := ring == first)
     start = central_start(family, columns, design, some, scatter, distances[counted])
     stages = [(counted, with_trend(start, design, some, scatter.varying))]
+    boxes: dict[int, Floats | None] = {}
     for number in np.unique(ring)[1:].tolist():
-        counted, start = stages[-1]
-        if not _skipped(start.law, rows, ring, number):
-            trusted, some = np.zeros(len(ring)), rows.take(wider := counted | (ring == number))
+        (counted, start), joining = stages[-1], ring == number
+        if (box := _outlying_part(start.law, rows, ring, number)) is not None:
+            boxes[number] = box if number < GAPPED else None
+            joining &= ~in_box(rows.X, boxes[number])
+        if joining.any():
+            trusted, some = np.zeros(len(ring)), rows.take(wider := counted | joining)
             trusted[counted] = start.trust
             start = grown(start.law, some, trusted[wider])
             stages.append((wider, with_trend(start, design, some, scatter.varying)))
 
     counted, start = _without_junk(stages, rows, ring, distances)
+    if (junk := stages[-1][0] & ~counted).any():
+        boxes |= dict.fromkeys(range(ring[junk].min(), 2 * GAPPED))
     law = without_chance_overdispersion(start, rows.take(counted))
-    if counted.all():
-        return law, SetAside()
-    aside = set(ring[~counted].tolist())
-    if ring.max() in aside:  # and so is all beyond it, in rows that are not among these
-        aside |= set(range(ring.max(), 2 * GAPPED))
-    return law, SetAside(rings, tuple(sorted(aside)))
+    return law, SetAside(rings if boxes else None, boxes)

@@ -6,7 +6,9 @@ import numpy as np
 from scipy import special
 
 from ..._resistant.design import Design, least_squares, leverages, regularised
-from ..._typing import Floats
+from ..._resistant.remoteness import mostly_tied
+from ..._resistant.scale import median
+from ..._typing import Bools, Floats
 
 KEPT = 3.3  # the normal score within which a start trusts a row
 # The levels of the tests for a trend to be tried, which only saves time, and for it to be used.
@@ -60,6 +62,16 @@ def _weights_agree(full: Floats, errors: Floats, weights: Floats) -> bool:
     return bool(special.chdtrc(len(gap), statistic) > _USED)
 
 
+def _in_wide_levels(X: Floats, z: Floats) -> Bools:
+    """The rows of levels that hold more than their share of the large residuals, up to a point.
+
+    Trimming would leave such a level with its own middle, which looks like any other level.
+    """
+    levels, large = (median(X) != X)[:, mostly_tied(X)], np.abs(z) >= KEPT
+    chances = special.bdtrc(large @ (1.0 * levels) - 1, levels.sum(axis=0), large.mean())
+    return np.asarray(levels[:, chances < _USED].any(axis=1) & (np.abs(z) < KEPT**2))
+
+
 def fit_scale_trend(
     design: Design,
     X: Floats,
@@ -79,7 +91,7 @@ def fit_scale_trend(
     kept, (n, p) = np.abs(z) < KEPT, full.shape
     if p == 1 or not (forced or _worth_trying(full, z)):
         return None
-    coef, logs = np.zeros(p), np.zeros(n)
+    coef, logs, kept = np.zeros(p), np.zeros(n), kept | _in_wide_levels(X, z)
     for _ in range(_STEPS):
         weights = np.where(kept, np.exp(-2 * logs), 0.0)
         errors = z - columns @ (change := least_squares(columns, z, weights))

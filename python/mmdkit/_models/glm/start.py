@@ -72,6 +72,20 @@ def _judging(law: Regression, rows: Sample, trusted: Floats) -> tuple[Regression
     return replace(law, leniency=leniency), np.where(scores < IMPOSSIBLE, scores / leniency, scores)
 
 
+def _may_be_poisson(law: Regression) -> bool:
+    return isinstance(law.family, NegativeBinomial) and law.least_dispersion > 0
+
+
+def _overdispersed(start: Start, rows: Sample) -> bool:
+    """Dean & Lawless's score test, on the trusted counts."""
+    mean, weights = np.exp(start.law.eta(rows)), rows.weights * start.trust
+    y, hidden = np.where(weights, rows.y, 0), mean * leverages(rows.full, mean, weights)
+    # Over the mean, so that a few large counts do not decide.
+    excess = weights @ (((y - mean) ** 2 - y + hidden) / (mean + 1))
+    sd = np.sqrt(2 * weights @ (mean / (mean + 1)) ** 2)
+    return bool(excess > -special.ndtri(_OVERDISPERSION_LEVEL) * sd)
+
+
 def grown(law: Regression, rows: Sample, trusted: Floats) -> Start:
     """From a fit to the `trusted` rows, taking in the others that it could have predicted."""
     law, scores = _judging(law, rows, trusted)
@@ -81,7 +95,10 @@ def grown(law: Regression, rows: Sample, trusted: Floats) -> Start:
         doubts *= scores < IMPOSSIBLE
     scores = np.where(doubts > _UNSEEN, 0, scores / np.sqrt(1 + (1 - trusted) * doubts))
     law, trust = climb(law, rows, taper(scores), True)
-    return Start(_judging(law, rows, trust)[0], trust)
+    start = Start(_judging(law, rows, trust)[0], trust)
+    if _may_be_poisson(law) and not law.free_dispersion and _overdispersed(start, rows):
+        return grown(replace(law, free_dispersion=True), rows, trust)
+    return start
 
 
 def _gaussian_start(law: Regression, rows: Sample, residuals: Floats, scatter: Scatter) -> Start:
@@ -121,6 +138,8 @@ def _skewed_start(law: Regression, rows: Sample, eta: Floats, kept: Bools) -> St
         least = 1e-3 / max(float(mean.mean()), 1) if isinstance(family, Poisson) else 1e-10
         dispersion = np.clip(family.pearson(some.y, mean), least, family.largest_dispersion)
         law = replace(law, dispersion=float(dispersion), least_dispersion=least)
+        # A chance overdispersion would let in the nearest outliers, and they the next.
+        law = replace(law, free_dispersion=not _may_be_poisson(law))
     return Start(law, kept.astype(float))
 
 
@@ -192,19 +211,11 @@ def with_trend(start: Start, design: Design, rows: Sample, varying: bool | None)
 
 
 def without_chance_overdispersion(start: Start, rows: Sample) -> Regression:
-    """Dean & Lawless's score test on the trusted counts. A dispersion that cannot be told from zero
-    is dropped, or held where it is if the family was asked for."""
-    law, weights = start.law, rows.weights * start.trust
-    if not (isinstance(law.family, NegativeBinomial) and law.free_dispersion):
+    """A dispersion of counts that cannot be told from zero is dropped, or held where it is if the
+    negative binomial family was asked for."""
+    law = start.law
+    if not _may_be_poisson(law) or (law.free_dispersion and _overdispersed(start, rows)):
         return law
-    mean = np.exp(law.eta(rows))
-    y, hidden = np.where(weights, rows.y, 0), mean * leverages(rows.full, mean, weights)
-    # Over the mean, so that a few large counts do not decide.
-    excess = weights @ (((y - mean) ** 2 - y + hidden) / (mean + 1))
-    sd = np.sqrt(2 * weights @ (mean / (mean + 1)) ** 2)
-    if excess > -special.ndtri(_OVERDISPERSION_LEVEL) * sd:
-        return law
-    law = replace(law, free_dispersion=False)
     if isinstance(law.family, OverdispersedPoisson):
-        return replace(law, family=Poisson(), dispersion=1.0)
-    return law
+        law = replace(law, family=Poisson(), dispersion=1.0)
+    return replace(law, free_dispersion=False)
