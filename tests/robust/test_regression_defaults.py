@@ -5,6 +5,7 @@ import pytest
 from scipy import special
 
 import mmdkit as mk
+from bench.accuracy._glm import likeliest_slopes
 from mmdkit.exceptions import InlierFractionWarning
 from tests.robust.cases import regression, response_law
 
@@ -125,6 +126,9 @@ def test_an_exact_line_stays_exact(rng):
         fit = mk.MMDRegressor().fit(X, 1 + 2 * X[:, 0] + 50 * (np.arange(100) < 10))
         assert fit.coef_[0] == pytest.approx(2, abs=1e-7)
         assert max(fit.scale_, fit.coef_stderr_[0]) < 1e-6
+        assert fit.converged_
+    X = rng.normal(size=(8, 2))
+    assert mk.MMDRegressor().fit(X, 1e9 + X @ [1, 2]).converged_
 
 
 @pytest.mark.parametrize("rows", [1, 2])
@@ -192,7 +196,7 @@ def test_scatter_in_proportion_to_x():
     assert coverage >= 0.85
 
 
-@pytest.mark.parametrize(("count", "sd"), [(50, 3), (50, 6)])
+@pytest.mark.parametrize(("count", "sd"), [(50, 3), (50, 6), (15, 4)])
 def test_a_group_with_a_larger_sd(count, sd):
     def draw(rng):
         X = np.column_stack([rng.normal(size=(500, 2)), np.arange(500) < count])
@@ -224,6 +228,56 @@ def test_a_heavy_tail_that_holds_much_of_the_total_is_reported():
     with pytest.warns(InlierFractionWarning, match="fitted mean is only [67]"):
         fit = mk.MMDRegressor("gamma").fit(costs[["lc", "ndisease", "health", "age"]], costs.med)
     assert "much of the total" in " ".join(str(fit.summary()).split())
+
+
+@pytest.mark.filterwarnings("ignore:The relation is curved")
+@pytest.mark.parametrize(
+    ("package", "name", "response", "covariates"),
+    [
+        ("datasets", "faithful", "eruptions", ["waiting"]),  # two modes
+        ("datasets", "ToothGrowth", "len", ["dose"]),  # a far dose, with a response that levels off
+        ("robustbase", "heart", "clength", ["height", "weight"]),  # eight of 12 rows fit closely
+        ("robustbase", "bushfire", "V5", ["V1", "V2", "V3", "V4"]),  # clusters
+    ],
+)
+def test_real_groups_of_rows_keep_their_say(package, name, response, covariates):
+    rows = table(package, name)
+    assert_like_least_squares(rows[covariates], rows[response])
+
+
+def test_overdispersion_leaves_the_coefficients_those_of_poisson_regression():
+    people = table("AER", "NMES1988")
+    X = people[["hospital", "chronic", "school"]].to_numpy(float)
+    fit = mk.MMDRegressor("poisson").fit(X, people.visits)
+    plain = likeliest_slopes("poisson", X, people.visits.to_numpy(float))
+    assert fit.scale_ > 4
+    assert np.all(np.abs(fit.coef_ - plain) < 2 * fit.coef_stderr_)
+
+
+def test_near_outliers_are_not_taken_for_overdispersion():
+    for rng in map(np.random.default_rng, range(6)):
+        X = rng.normal(size=(1000, 1))
+        law = response_law("poisson", 0.5 + X[:, 0], 1)
+        y = np.where(np.arange(1000) < 100, law.isf(1e-6), law.rvs(random_state=rng))
+        fit = mk.MMDRegressor("poisson").fit(X, y)
+        assert fit.scale_ == 1
+        assert fit.intercept_ == pytest.approx(0.5, abs=0.1)
+
+
+def test_a_cluster_costs_no_ordinary_row_on_the_other_sides(rng):
+    X = rng.normal(size=(2000, 3))
+    y = X[:, 0] + rng.normal(size=2000)
+    X[:200], y[:200] = 0.5 * X[:200] - [5, 0, 0], 2
+    fit = mk.MMDRegressor().fit(X, y)
+    assert fit.outliers_[:200].all()
+    assert fit.outliers_[200:].sum() <= 3
+
+
+def test_a_level_too_rare_for_a_subsample_is_not_lost(rng):
+    X = np.column_stack([rng.normal(size=16_000), np.eye(16_000, 8)])
+    fit = mk.MMDRegressor().fit(X, X @ np.full(9, 50.0) + rng.normal(size=16_000))
+    np.testing.assert_allclose(fit.coef_, 50, atol=3.5)
+    np.testing.assert_allclose(fit.coef_stderr_[1:], 1, rtol=0.05)
 
 
 def test_a_curve_is_reported(rng):

@@ -64,7 +64,7 @@ def is_junk(
         # The others cannot check such a group, so a level of its own must explain it less well.
         levels = _own_levels(family, remote.y, ordinary)
         junk = min(junk, *(cost(ordinary + level) + 1 for level in levels))
-    elif cost(levelled) < junk - _STRONG:  # a real relation may level off
+    elif not presumed and cost(levelled) < junk - _STRONG:  # a real relation may level off
         return False
     alone = misfit(inner, rows, inner.eta(rows))[inside].sum()
     line = misfit(inner, rows, outer.law.eta(rows)).sum() - alone

@@ -14,7 +14,7 @@ from ..._data.rows import Rows
 from ..._engine.control import Control
 from ..._engine.estimates import Quantities
 from ..._engine.losses import NEWTON_TOLERANCE, Loss, Value
-from ..._engine.sandwich import Curvature
+from ..._engine.sandwich import Curvature, Sandwich
 from ..._typing import Floats
 from .families import Logistic
 from .objectives import PilotFit
@@ -120,6 +120,12 @@ class ScoringLoss(Loss):
             before = length
             control.record(theta, value.loss, value.inlier_fraction)
             theta = theta + move * (1 if fixed else min(_FREE_STEPS / count, 1))
+
+    def sandwich(self, theta: Floats) -> Sandwich:
+        """Convergence is judged by at least the model's own errors, which do not collapse."""
+        found = super().sandwich(theta)
+        least = np.linalg.norm(found.inverse_root, axis=1) / np.sqrt(self.sample.size)
+        return replace(found, stderr=np.maximum(found.stderr, least))
 
     def curvature(self, theta: Floats) -> Curvature:
         value, hessian = self._on_all(theta)

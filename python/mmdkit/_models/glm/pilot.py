@@ -24,7 +24,7 @@ from .start import Scatter, Start, grown, with_trend, without_chance_overdispers
 
 _ROWS_A_COEFFICIENT = 3  # that the innermost fit needs
 _UNPREDICTED = 0.25  # the leverage of a row that under four of the pilot's rows are like
-_WRONG_LABEL = -2.0  # the log odds below which most labels of a ring cannot be by chance
+_WRONG_LABEL = -2.0  # the log odds of a label that is wrong one time in eight at most
 _SHAPE_ROWS = 10  # from which the shape of a tail can be told
 
 Stage = tuple[Bools, Start]  # the rows that count, and the fit to them
@@ -64,10 +64,10 @@ def _outlying_part(law: Regression, rows: Sample, ring: Ints, number: int) -> Fl
         return None
     eta = law.eta(own)
     if isinstance(law.family, Logistic):
-        outlying = eta * (2 * own.y - 1) < _WRONG_LABEL
+        outlying, most = eta * (2 * own.y - 1) < _WRONG_LABEL, 1 / 3  # junk is right half the time
     else:
-        outlying = law.tail_scores(own.y, eta, law.dispersions(own.X)) > TAPER[0]
-    if outlying.mean() <= 0.5:
+        outlying, most = law.tail_scores(own.y, eta, law.dispersions(own.X)) > TAPER[0], 1 / 2
+    if outlying.mean() <= most:
         return None
     ends = np.array([own.X[outlying].min(axis=0), own.X[outlying].max(axis=0)])
     return np.asarray(ends + np.outer([-0.1, 0.1], ends[1] - ends[0]))  # for those just beyond

@@ -187,7 +187,7 @@ def misfit(law: Regression, rows: Sample, eta: Floats, cap: float = HALF_TRUST) 
         best = np.clip(family.saturated(rows.y), *family.limits)
         fitted, most = (family.log_density(rows.y, at, dispersions) for at in (eta, best))
         lost = most - fitted
-    return np.asarray(rows.weights * np.minimum(lost, cap**2 / 2))
+    return np.asarray(rows.weights * np.clip(lost, 0, cap**2 / 2))
 
 
 def with_trend(start: Start, design: Design, rows: Sample, varying: bool | None) -> Start:
