@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from scipy import optimize
-from sklearn.exceptions import ConvergenceWarning
 
 import mmdkit as mk
 from mmdkit._models.glm.families import FAMILIES
@@ -62,13 +61,13 @@ def test_options_that_stop_at_the_mmd_are_still_robust(option, rng):
     np.testing.assert_allclose(line(fit)[0], COEF, atol=0.35)
 
 
-def test_a_callback_and_the_cap_on_iterations_reach_the_refinement(rng):
+def test_a_callback_watches_and_stops_the_refinement(rng):
     (X, y), seen = regression_data("gamma", 6000, rng), []
     fit = mk.MMDRegressor("gamma", callback=seen.append).fit(X, y)
     assert len(seen) == fit.n_iter_ > 1
     np.testing.assert_allclose(seen[-1].params["coef"], fit.coef_, atol=1e-3)
-    with pytest.warns(ConvergenceWarning, match="max_iter"):
-        mk.MMDRegressor("gamma", max_iter=1).fit(X, y)
+    stopped = mk.MMDRegressor("gamma", callback=lambda progress: True).fit(X, y)
+    assert (stopped.n_iter_, stopped.converged_) == (1, False)
 
 
 @every_family
