@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._data.coordinates import FAR
 from ..._typing import Bools, Floats
-from .function import Undefined
+from .function import NO_EFFECT, Undefined
 from .law import CurveLaw
 from .likelihood import CurveLikelihood
 from .valley import Valley
 
 _HALVINGS = 12
-_HOPE = 4.0  # times the rise along the gradient of one step: what all steps may add
+_CAUTION = 0.1  # of the damping for each row at first, since a mixture is far from quadratic
+_HOPE = 2.0  # times the rise along the gradient of one step: what all steps may add
 # A direction whose scores are this much smaller than the others' is lost in their rounding.
 _FLAT = 1e-7
 
@@ -36,7 +36,7 @@ def inverse_root(scores: Floats, ridge: Floats) -> Floats:
     """R with Rᵀ (scoresᵀ scores + diag(ridge)) R = 1, but for directions that are flat."""
     stacked = np.vstack([scores, np.diag(np.sqrt(ridge))])
     sizes = np.abs(stacked).max(axis=0)
-    sizes = np.where(sizes > 1 / FAR, sizes, np.inf)
+    sizes = np.where(sizes > NO_EFFECT, sizes, np.inf)
     _, singular, axes = np.linalg.svd(np.linalg.qr(stacked / sizes, "r"))
     kept = singular > _FLAT * singular[0]
     return np.asarray(axes[kept].T / singular[kept] / sizes[:, None])
@@ -45,7 +45,10 @@ def inverse_root(scores: Floats, ridge: Floats) -> Floats:
 def first_inverse(likelihood: CurveLikelihood, at: Summit, free: Bools) -> Floats:
     """The inverse of the scores' outer product, which stands for the curvature."""
     weights = likelihood.rows.weights / likelihood.rows.row_weight
-    root = inverse_root(at.scores * np.sqrt(weights)[:, None] * free, damping(at.law) * free)
+    root = inverse_root(
+        at.scores * np.sqrt(weights)[:, None] * free,
+        (1 + _CAUTION * weights.sum()) * damping(at.law) * free,
+    )
     return root @ root.T
 
 

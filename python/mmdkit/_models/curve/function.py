@@ -12,6 +12,7 @@ from ...models._simulator import _read_bounds
 
 # A difference moves the curve by this share of y's spread, or of its size if that is more.
 _OF_SPREAD, _OF_SIZE = 1e-6, 1e-11
+NO_EFFECT = 1e-140  # a slope whose inverse can still be squared
 _LONGEST_STEP = 1e-4  # of a parameter's size, for one that has next to no effect
 
 

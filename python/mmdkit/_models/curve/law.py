@@ -23,7 +23,7 @@ from .function import CurveFunction
 
 _LEAST_VARIANCE = 1e-6  # of a component, in z
 _LARGEST_LOG_ODDS = 30.0
-_STEEPEST = 4.0  # of a and b: the scatter grows sevenfold at most in one sd of a covariate
+_STEEPEST = 12.0  # of a and b: the scatter grows 400-fold at most in one sd of a covariate
 _X_STEP, _X_ROUNDING = 1e-6, 1e-11  # of a difference in x: times its spread, or its size
 
 NativeParameters = tuple[Floats, Floats, Floats, Floats, float, Floats, Floats]

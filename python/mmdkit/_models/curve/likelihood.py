@@ -20,7 +20,7 @@ from .rules import rules, turns
 _BATCH_POINTS = 2**15  # in one call of the curve, so that its temporaries stay in the cache
 # A row's rule is fine enough if the next moves its log density and its normal score by less than
 # this over √n. Even if all rows erred one way, an estimate would move by a part of its error.
-_TOLERANCE, _LOOSEST = 0.3, 0.05
+_TOLERANCE, _LOOSEST = 0.3, 0.03
 _PROBES = 200
 _BEYOND = 7.0  # sds from every node, at which a row needs no finer rule
 _HOLE = 4.0  # sds from every node, at which a row is as far as that, even between two modes

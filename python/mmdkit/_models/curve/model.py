@@ -237,16 +237,21 @@ class CurveModel:
 
 
 def _concave(hessian: Floats, outer: Floats, bounded: Bools, nuisance: Bools) -> Floats:
-    """The likelihood need not be concave across a bound. A nuisance parameter on one is taken as
-    known, and any other gets at least the information that the `outer` product of scores gives it.
-    """
-    apart = bounded & nuisance
+    """The likelihood need not be concave across a bound, or in a mixture's spare parts, and a
+    curvature near zero there would swell every error. A nuisance parameter on a bound is taken as
+    known. Such others get at least half the information of the `outer` product of the scores."""
+    apart, soft = bounded & nuisance, bounded ^ nuisance
     hessian, outer = (np.where(apart[:, None] | apart, np.diag(apart), m) for m in (hessian, outer))
-    for j in np.flatnonzero(bounded & ~nuisance):
-        rest = np.flatnonzero(~bounded)
-        own, least = (
-            m[j, j] - m[j, rest] @ np.linalg.lstsq(m[np.ix_(rest, rest)], m[rest, j])[0]
-            for m in (hessian, outer)
-        )
-        hessian[j, j] += max(least - own, 0)
+    if not soft.any():
+        return hessian
+    block, across, rest = np.ix_(soft, soft), np.ix_(~soft, soft), np.ix_(~soft, ~soft)
+    own, least = (
+        m[block] - m[across].T @ np.linalg.lstsq(m[rest], m[across], 1e-9)[0]
+        for m in (hessian, outer / 2)
+    )
+    variances, axes = np.linalg.eigh(least)
+    root = axes * np.sqrt(np.maximum(variances, 1e-9))
+    inverse = np.linalg.inv(root)
+    ratios, axes = np.linalg.eigh(inverse @ own @ inverse.T)
+    hessian[block] += (root @ axes * np.maximum(1 - ratios, 0)) @ (root @ axes).T
     return hessian

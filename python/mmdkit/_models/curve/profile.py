@@ -23,7 +23,8 @@ from .valley import Valley
 _LEVEL = 0.01
 _ERRORS = 4.0
 _GROWTH, _WIDENINGS = 2.5, 4  # beyond these, a parameter is not identified
-_GAIN, _STEPS = 0.1, 15  # of a climb
+_FAR_OFF = 6.0  # times the fall that rejects: twice what the curvature predicts
+_GAIN, _STEPS = 0.1, 10  # of a climb
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class Profile:
         if before is law and column[j] > 0:
             step = column * (value - law.theta[j]) / column[j]
             found = self._refit(self._valley.follow(step, free)[0], free)
-            if self._fallen(found) < 3:
+            if self._fallen(found) < _FAR_OFF:
                 return found
         theta = before.theta.copy()
         theta[j] = value
@@ -84,9 +85,8 @@ class Profile:
         law = self.summit.law
         for params in candidates:
             rival = self._refit(np.append(params, law.theta[law.n_params :]), self.free)
-            # The same curve under other parameters, as with a width of the other sign, is none.
-            if rival and self._fallen(rival) < 1 and self._valley.differs(rival.law.params):
-                yield rival.law.params
+            if rival and self._fallen(rival) < 1:
+                yield self._valley.nearest_alias(rival.law.params)
 
     def _walk(self, j: int, step: float, reaches: Floats) -> None:
         """Moves parameter j until the data reject it, and extends all `reaches` on the way."""

@@ -12,16 +12,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from ..._data.coordinates import FAR
 from ..._resistant.background import MOST_OUTLIERS
+from ..._resistant.design import regularised
 from ..._resistant.far_groups import column_limits
 from ..._resistant.remoteness import Remoteness
 from ..._resistant.scale import median
 from ..._typing import Bools, Floats
-from .function import CurveFunction, Undefined
+from .function import NO_EFFECT, CurveFunction, Undefined
 from .law import Axes
 
-_SEEDS_A_PARAMETER, _MOST_SEEDS = 3, 24
+_SEEDS_A_PARAMETER, _MOST_SEEDS = 2, 16
+_FACTORS, _PLACES = 2.0 ** np.arange(-4, 5), np.linspace(0.04, 0.96, 16)  # that a scan tries
 _STEPS, _LATER_STEPS = 60, 15  # of the first descent, and of those that look for a better one
 _SETTLED = 0.02  # in sds of a residual: the move of the curve at which a descent ends
 _SAME = 0.3  # and that within which two candidates are one
@@ -110,7 +111,7 @@ class Calibrated:
             losses, weights = loss(residuals**2 * precisions)
             slopes = curve.slopes(self._values, params, values, steps)
             steps, weights = self._steps(params, slopes), weights * precisions
-            sizes = np.abs(slopes).max(axis=1) + 1 / FAR
+            sizes = np.abs(slopes).max(axis=1) + NO_EFFECT
             slopes /= sizes[:, None]
             pull = slopes @ (weights * residuals)
             free = fitted & np.where(pull > 0, params < curve.high, params > curve.low)
@@ -219,6 +220,32 @@ class Calibrated:
     def _merit(self, candidate: Candidate) -> float:
         return float(self.merits(candidate).sum())
 
+    def _scans(self, y: Floats) -> Iterator[Floats]:
+        """The start with each nonlinear parameter at the best of some values, by least squares in
+        the linear ones. One within a covariate's range may be the place of a peak or a break."""
+        curve, linear, sizes = self.curve, self._linear, self.curve.sizes(self.curve.start)
+        moves = np.diag(curve.near_start(1.0) - curve.start)[linear]
+        for j in np.flatnonzero(~linear):
+            tries, best = [sizes[j] * _FACTORS, -sizes[j] * _FACTORS], (np.inf, curve.start)
+            for column in self.X.T[:_SPLIT_COLUMNS]:
+                if column.min() <= curve.start[j] <= column.max():
+                    tries.append(np.sort(column)[(len(column) * _PLACES).astype(np.intp)])
+            for value in np.concatenate(tries):
+                seed = np.where(np.arange(len(linear)) == j, value, curve.start)
+                with suppress(Undefined):
+                    if curve.low[j] <= value <= curve.high[j]:
+                        base = self._values(seed)
+                        design = np.array([self._values(seed + move) - base for move in moves])
+                        design = design.reshape(len(moves), len(y))
+                        gram, pull = (
+                            regularised(design @ design.T, NO_EFFECT**2),
+                            design @ (y - base),
+                        )
+                        coef = np.linalg.solve(gram, pull)
+                        if (loss := np.sum((y - base - coef @ design) ** 2)) < best[0]:
+                            best = loss, np.clip(seed + coef @ moves, curve.low, curve.high)
+            yield best[1]
+
     def _seeds(self) -> Iterator[Floats]:
         """The start, and then others around it: each parameter is rescaled, may change its sign,
         or takes a covariate's value, as the place of a peak or a break would."""
@@ -269,6 +296,8 @@ class Calibrated:
         # Squares find a narrow peak, and absolute values survive gross outliers.
         for i, seed in enumerate(self._seeds()):
             add(rough, seed, *((_absolute, self._all) if i % 2 else (_squares, tame)))
+        for seed in self._scans(np.clip(self.y, low, high)):
+            add(rough, seed, _absolute, self._all)
         best = sorted(range(len(rough)), key=lambda i: -self._merit(rough[i]))[:3]
         for i in sorted({0, *best}):
             add(found, rough[i].params, _bounded, self._all)

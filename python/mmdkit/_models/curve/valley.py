@@ -10,13 +10,13 @@ from typing import Self
 
 import numpy as np
 
-from ..._data.coordinates import FAR
 from ..._typing import Bools, Floats
-from .function import Undefined
+from .function import NO_EFFECT, Undefined
 from .law import CurveLaw
 
 _STRAIGHT = 0.3  # a step is straight if it misses by less than this share of its own move
-_CORRECTIONS = 3
+_CORRECTIONS, _ALIAS_STEPS = 3, 8
+_SAME = 0.05  # of its distance from here, the most by which an alias misses a curve
 
 
 def _length(values: Floats) -> float:
@@ -44,7 +44,7 @@ class Valley:
             values = evaluate(params)
             for _ in range(steps):
                 slopes = curve.slopes(evaluate, params, values, self.law.steps) * free[:, None]
-                sizes, missed = np.abs(slopes).max(axis=1) + 1 / FAR, _length(target - values)
+                sizes, missed = np.abs(slopes).max(axis=1) + NO_EFFECT, _length(target - values)
                 step = np.linalg.lstsq(slopes.T / sizes, target - values, 1e-7)[0] / sizes * free
                 for share in (1, 0.3, 0.1):
                     tried = np.clip(params + share * step, curve.low, curve.high)
@@ -72,6 +72,10 @@ class Valley:
             theta[:P] = self.match(theta[:P], self.values + move, free[:P], _CORRECTIONS)
         return theta, bent
 
-    def differs(self, params: Floats) -> bool:
-        """Whether these give another curve, by a tenth of a residual's sd."""
-        return bool(np.abs(self.law.values(self.X, params) - self.values).max() > 0.1)
+    def nearest_alias(self, params: Floats) -> Floats:
+        """Parameters near here for the same curve, if there are any. A width may have either sign,
+        and a phase any number of turns."""
+        target = self.law.values(self.X, params)
+        alias = self.match(self.law.params, target, np.ones(len(params), dtype=bool), _ALIAS_STEPS)
+        missed = _length(self.law.values(self.X, alias) - target)
+        return alias if missed <= _SAME * _length(self.values - target) + 1e-3 else params
