@@ -99,7 +99,7 @@ def calibrated(data: Sample) -> Any:
     return naive(data, x.mean() + (x - x.mean()) * (1 - data.x_err**2 / x.var()))
 
 
-def simex(data: Sample, seed: int, draws: int = 10) -> Any:
+def simex(data: Sample, seed: int, draws: int = 5) -> Any:
     """Adds noise of 0.5 to 2 times the variance, and extrapolates a quadratic back to −1."""
     rng, x, added = np.random.default_rng(seed), data.X[:, 0], np.linspace(0, 2, 5)
     means = [naive(data)] + [

@@ -75,7 +75,8 @@ def _step(law: CurveLaw, inverse: Floats, gradient: Floats) -> Floats:
             )
             step[held] = (ends - law.theta)[held]
         inside = np.clip(law.theta + step, low, high)
-        crossing = (inside != law.theta + step) & ~held
+        crossing = (inside != law.theta + step) & ~held & (np.diag(inverse) > 0)
+
         if not crossing.any():
             break
         # The first to arrive is held. The step so far then still ascends.

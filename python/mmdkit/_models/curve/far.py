@@ -12,7 +12,7 @@ from ..._resistant.far_groups import column_limits
 from ..._typing import Floats, Ints
 from ..mixture.far_rows import FarRows
 
-_REMOTE = 0.001  # the share of a normal law that is remote
+_REMOTE = 0.02  # the share of a normal law that is remote
 _EVEN = 3.0  # the most by which a step on the log scale may exceed the longest before it
 
 
@@ -56,12 +56,21 @@ class FarCovariates:
         least = np.array(list(map(_least_of_geometric, X.T, column_limits(X)[1])))
         return cls(FarRows.among(_scaled(rows, least), rows.values.shape[1] - 1), least)
 
-    def with_remote(self) -> Self:
-        """With all rows outside the bulk's ellipsoid too."""
-        if self.far is None or (groups := self.far.groups) is None:
+    def with_spoiled(self, rows: Rows, scores: Floats) -> Self:
+        """With all rows beyond the least distance past which most have high outlier `scores`."""
+        if self.far is None or self.least is None or (groups := self.far.groups) is None:
             return self
-        radius = np.sqrt(special.chdtri(max(len(groups.remoteness.centre), 1), _REMOTE))
-        groups = replace(groups, radius=min(groups.radius, radius))
+        distances = groups.remoteness.distance(self.far._places(_scaled(rows, self.least)))
+        order = np.argsort(-distances)
+        outliers, edge = (
+            scores[order] > 0.5,
+            special.chdtri(len(groups.remoteness.centre) or 1, _REMOTE),
+        )
+        spoiled = outliers & (2 * np.cumsum(outliers) > np.arange(1, len(rows) + 1))
+        spoiled &= distances[order] ** 2 > edge
+        if not spoiled.any() or outliers[: np.flatnonzero(spoiled)[-1]].all():
+            return self
+        groups = replace(groups, radius=min(groups.radius, 0.999 * distances[order[spoiled]][-1]))
         return replace(self, far=replace(self.far, groups=groups))
 
     def near(self, rows: Rows) -> Ints:

@@ -13,7 +13,7 @@ from typing import Self
 
 import numpy as np
 
-from ..._data.coordinates import Coordinates, clip_far
+from ..._data.coordinates import FAR, Coordinates, clip_far
 from ..._data.rows import Rows
 from ..._typing import Bools, Floats
 from ..mixture.likelihood import BarLines
@@ -22,7 +22,7 @@ from .domain import Domain
 from .function import CurveFunction
 
 _LEAST_VARIANCE = 1e-6  # of a component, in z
-_LARGEST_LOG_ODDS = 30.0
+_LARGEST, _LARGEST_LOG_ODDS = 1e20, 30.0  # of the mixture's parameters, lest a trial overflow
 _STEEPEST = 12.0  # of a and b: the scatter grows 400-fold at most in one sd of a covariate
 _X_STEP, _X_ROUNDING = 1e-6, 1e-11  # of a difference in x: times its spread, or its size
 
@@ -97,7 +97,8 @@ class CurveLaw:
 
     @cached_property
     def bounds(self) -> tuple[Floats, Floats]:
-        low, high = np.full((2, len(self.theta)), [[-np.inf], [np.inf]])
+        low, high = np.full((2, len(self.theta)), [[-_LARGEST], [_LARGEST]])
+        high[self.n_params] = FAR**2
         low[: self.n_params], high[: self.n_params] = self.curve.low, self.curve.high
         low[self.n_params] = low[self.law_begin + self.shape.sds] = 0
         odds = slice(self.law_begin, self.law_begin + self.n_components - 1)

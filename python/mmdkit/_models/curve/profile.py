@@ -7,7 +7,7 @@ the data do not reject that at 1%, its error is a quarter of the distance at whi
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -20,7 +20,8 @@ from .law import CurveLaw
 from .likelihood import CurveLikelihood
 from .valley import Valley
 
-_LEVEL = 0.01
+# If a parameter is all but free, or on a bound, chance has had more ways to fit: a lower level.
+_LEVEL, _IRREGULAR_LEVEL = 0.01, 0.001
 _ERRORS = 4.0
 _GROWTH, _WIDENINGS = 2.5, 4  # beyond these, a parameter is not identified
 _FAR_OFF = 6.0  # times the fall that rejects: twice what the curvature predicts
@@ -33,6 +34,7 @@ class Profile:
     background: Floats
     free: Bools
     summit: Summit
+    level: float = _LEVEL
 
     @cached_property
     def _inverse(self) -> Floats:
@@ -49,7 +51,7 @@ class Profile:
         rows = self.likelihood.rows
         n = max(float(rows.weights @ self.summit.inliers) / rows.row_weight, 1.0)
         dof = max(n - self.summit.law.n_params, 1.0)
-        return float(n / 2 * np.log1p(special.stdtrit(dof, _LEVEL / 2) ** 2 / dof))
+        return float(n / 2 * np.log1p(special.stdtrit(dof, self.level / 2) ** 2 / dof))
 
     def _refit(self, theta: Floats, free: Bools) -> Summit | None:
         """As far as it takes to tell whether the data reject what is held."""
@@ -81,12 +83,16 @@ class Profile:
         return min(found, self._refit(theta, free), key=self._fallen)
 
     def _rivals(self, candidates: Sequence[Floats]) -> Iterator[Floats]:
-        """Other curves that the data do not reject, from these values of β."""
+        """How far other curves reach that the data do not reject, from these values of β."""
         law = self.summit.law
         for params in candidates:
             rival = self._refit(np.append(params, law.theta[law.n_params :]), self.free)
             if rival and self._fallen(rival) < 1:
-                yield self._valley.nearest_alias(rival.law.params)
+                reach = np.abs(self._valley.nearest_alias(rival.law.params) - law.params)
+                if self.level == _IRREGULAR_LEVEL:  # it has a range of its own
+                    variances = np.diag(first_inverse(self.likelihood, rival, self.free))
+                    reach += 2 * np.sqrt(variances[: law.n_params])
+                yield reach
 
     def _walk(self, j: int, step: float, reaches: Floats) -> None:
         """Moves parameter j until the data reject it, and extends all `reaches` on the way."""
@@ -109,10 +115,15 @@ class Profile:
 
     def widened(self, errors: Floats, candidates: Sequence[Floats]) -> Floats:
         """The standard errors of β: these, unless the profile or a candidate says more."""
-        reaches = _ERRORS * errors
-        for rival in self._rivals(candidates):  # it has a range of its own, so gets room to spare
-            reaches = np.maximum(reaches, _ERRORS / 3 * np.abs(rival - self.summit.law.params))
+        law, reaches = self.summit.law, _ERRORS * errors
+        ends = (law.params <= law.curve.low) | (law.params >= law.curve.high)
+        reaches = np.max([reaches, *self._rivals(candidates)], axis=0)
         for j, side in itertools.product(range(len(errors)), (-1, 1)):
+            if (
+                self.level == _LEVEL
+                and (ends | (reaches > _GROWTH * _ERRORS * errors) | np.isinf(reaches)).any()
+            ):
+                return replace(self, level=_IRREGULAR_LEVEL).widened(reaches / _ERRORS, candidates)
             if 0 < reaches[j] < np.inf:
                 self._walk(j, side * reaches[j], reaches)
         return reaches / _ERRORS

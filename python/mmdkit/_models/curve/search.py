@@ -163,7 +163,9 @@ def _best_candidate(
     )
     runners = [i for i in leaders if i not in finalists]
     close = [candidates[i].params for i in runners if overall[i] > overall.max() - margin]
-    return best, [law.params for law in others] + close
+    return best, [candidate.params for candidate in anchored] + [
+        law.params for law in others
+    ] + close
 
 
 def _varies(summit: Summit, free: Bools, weights: Floats) -> bool:
@@ -282,9 +284,8 @@ def find_curve(
     choose = scatter == "auto" and len(data.sample) >= _ROWS_A_SLOPE * (len(noisy) + 1)
     model = _settled(model, rows, most, choose, grow, control)
     # Where most rows are outliers, a few lie on any curve by chance, with the leverage to hold it.
-    remote = np.delete(np.arange(len(rows)), far.with_remote().near(rows))
-    if remote.size and model.outlier_scores(rows.take(remote)).mean() > 0.5:
-        model = replace(model, far=far.with_remote())
+    if most and (wider := far.with_spoiled(rows, model.outlier_scores(rows))) is not far:
+        model = replace(model, far=wider)
         rows = rows.take(model.far.near(rows))
         model = _settled(model, rows, most, choose, False, control)
     if noise_pairing == "auto" and rows.varied_noise:

@@ -190,16 +190,31 @@ class Calibrated:
     @cached_property
     def _linear(self) -> Bools:
         """The parameters in which the curve is linear."""
-        start, found = self.curve.start, np.zeros(len(self.curve.start), dtype=bool)
-        base = self._values(start)
-        for j, move in enumerate(np.diag(self.curve.near_start(0.1) - start)):
-            with suppress(Undefined):
-                half, whole = (
-                    self._values(start + move / 2) - base,
-                    self._values(start + move) - base,
-                )
-                found[j] = np.abs(whole - 2 * half).max() < 1e-4 * np.abs(whole).max()
-        return found
+        curve, start, base = self.curve, self.curve.start, self._values(self.curve.start)
+
+        def straight(j: int, move: float) -> bool:
+            moved = np.where(
+                np.arange(len(start)) == j, np.clip(start + move, curve.low, curve.high), start
+            )
+            try:
+                half, whole = self._values((start + moved) / 2) - base, self._values(moved) - base
+            except Undefined:
+                return False
+            return bool(np.abs(whole - 2 * half).max() < 1e-4 * np.abs(whole).max())
+
+        # The place of a break shows as nonlinear only if it moves past some rows.
+        return np.array(
+            [
+                straight(j, move)
+                and all(straight(j, np.sign(move) * x.std()) for x in self._places(j))
+                for j, move in enumerate(curve.near_start(0.5) - start)
+            ]
+        )
+
+    def _places(self, j: int) -> list[Floats]:
+        """The covariates whose range holds parameter j's start. It may be the place of a peak."""
+        columns = self.X.T[:_SPLIT_COLUMNS]
+        return [x for x in columns if x.min() <= self.curve.start[j] <= x.max() > x.min()]
 
     def anchored(self) -> list[Candidate]:
         """The start, with only its linear parameters fitted, unless all are. Noise in x blurs a
@@ -222,14 +237,12 @@ class Calibrated:
 
     def _scans(self, y: Floats) -> Iterator[Floats]:
         """The start with each nonlinear parameter at the best of some values, by least squares in
-        the linear ones. One within a covariate's range may be the place of a peak or a break."""
+        the linear ones."""
         curve, linear, sizes = self.curve, self._linear, self.curve.sizes(self.curve.start)
         moves = np.diag(curve.near_start(1.0) - curve.start)[linear]
         for j in np.flatnonzero(~linear):
             tries, best = [sizes[j] * _FACTORS, -sizes[j] * _FACTORS], (np.inf, curve.start)
-            for column in self.X.T[:_SPLIT_COLUMNS]:
-                if column.min() <= curve.start[j] <= column.max():
-                    tries.append(np.sort(column)[(len(column) * _PLACES).astype(np.intp)])
+            tries += [np.sort(x)[(len(x) * _PLACES).astype(np.intp)] for x in self._places(j)]
             for value in np.concatenate(tries):
                 seed = np.where(np.arange(len(linear)) == j, value, curve.start)
                 with suppress(Undefined):
