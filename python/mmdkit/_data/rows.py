@@ -101,12 +101,12 @@ class Rows:
         marks = self.marks and marks_of(0 * self.marks.kinds, self.marks.skews)
         return replace(self, values=values, marks=marks)
 
-    def with_first_columns(self, others: "Rows") -> "Rows":
+    def with_columns(self, columns: Ints, others: "Rows") -> "Rows":
         """With the values and the independent error bars of these in their place."""
         assert self.noise is not None and others.noise is not None
-        m, values = others.values.shape[1], self.values.copy()
+        values = self.values.copy()
         sds = np.array(np.broadcast_to(self.noise.bars.values, values.shape))
-        values[:, :m], sds[:, :m] = others.values, others.noise.bars.values
+        values[:, columns], sds[:, columns] = others.values, others.noise.bars.values
         return replace(self, values=values, noise=replace(self.noise, bars=ErrorBars(sds)))
 
     def recentred(self) -> "Rows":

@@ -1,5 +1,6 @@
 """Cells that are not Gaussian measurements, as the core takes them; see cpp/simd/site_ops.hpp."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,13 +9,16 @@ from scipy import special
 
 from .._data.coordinates import Coordinates, clip_far
 from .._data.rows import Rows
-from .._input.marks import LOWER, MEASURED, UPPER
+from .._input.marks import GAP, LOWER, MEASURED, UPPER, Marks
 from .._typing import Bools, Floats
 from ..noise._laws import Gaussian
 from ..noise._quadrature import is_scale_mixture
 from .measurement import with_bars_times
+from .trend import Curve
 
+Sites = tuple[Floats, Floats, Floats]
 SPLIT, SMOOTH = 4, 5
+_LOG_BAR, _SQUARED_BAR = 5, 6  # kinds of smooth law
 _SHORTEST_SIDE = 1e-6  # of a split normal, over its mean bar
 
 
@@ -48,6 +52,14 @@ def split_cells(rows: Rows) -> Bools:
     return np.asarray((rows.marks.skews != 0) & (rows.marks.kinds == MEASURED))
 
 
+def without_response(rows: Rows) -> Rows:
+    """With a gap in y's place."""
+    marks = rows.marks or Marks(np.zeros(rows.values.shape, np.int8))
+    last = np.arange(rows.values.shape[1]) == rows.values.shape[1] - 1
+    marks = replace(marks, kinds=np.where(last, np.int8(GAP), marks.kinds))
+    return replace(rows, values=np.where(last, 0, rows.values), marks=marks)
+
+
 def gaussian_part(rows: Rows) -> Rows:
     """Without the noise of the cells whose split normal is a site. That of a limit is replaced by
     a Gaussian of its mean and variance."""
@@ -61,7 +73,7 @@ def gaussian_part(rows: Rows) -> Rows:
     return replace(with_bars_times(rows, factors), values=values)
 
 
-def native_sites(rows: Rows, coordinates: Coordinates) -> tuple[Floats, Floats, Floats]:
+def native_sites(rows: Rows, coordinates: Coordinates) -> Sites:
     """Each cell's numbers, each column's smooth law, and the map from z to the columns."""
     (n, d), units = rows.values.shape, column_units(coordinates)
     cells = np.zeros((n, d, 4))
@@ -71,6 +83,30 @@ def native_sites(rows: Rows, coordinates: Coordinates) -> tuple[Floats, Floats, 
             cells[..., 0] += SPLIT * split
             cells[..., 1], cells[..., 2] = (bars / units for bars in sides(rows))
     return cells, np.zeros((d, 6)), coordinates.inverse / units[:, None]
+
+
+def with_curves(
+    rows: Rows, coordinates: Coordinates, curves: Sequence[Curve]
+) -> tuple[Rows, Sites | None]:
+    """Sites for the cells whose bars were worked out from their values, and the other noise."""
+    if not curves or rows.noise is None:
+        return rows, None
+    (cells, laws, to_columns), units = native_sites(rows, coordinates), column_units(coordinates)
+    sds, factors = (
+        np.broadcast_to(rows.noise.bars.sds, rows.values.shape),
+        np.ones(rows.values.shape),
+    )
+    for curve in curves:
+        j, (low, high) = curve.column, curve.ends
+        at = np.flatnonzero((cells[:, j, 0] == MEASURED) & (sds[:, j] > 0))
+        bars, places = sds[at, j] / units[j], (rows.values[at, j] - low) / (high - low)
+        cells[at, j], factors[at, j] = (
+            np.column_stack([np.full(len(at), SMOOTH), bars, places, bars**-2]),
+            0,
+        )
+        kind = _LOG_BAR if curve.least is None else _SQUARED_BAR
+        laws[j] = kind, *curve.coef, units[j] / (high - low), curve.least or 0
+    return with_bars_times(rows, factors), (cells, laws, to_columns)
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """A latent mixture as the engine fits it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -17,6 +17,8 @@ from ..._engine.estimates import Quantities
 from ..._engine.losses import SMALLEST_START, LikelihoodLoss
 from ..._engine.mmd import MMDLoss, Objective
 from ..._measurement.measurement import Measurement, has_density
+from ..._measurement.sites import with_curves
+from ..._measurement.trend import Curve
 from ..._resistant.background import most_outliers
 from ..._typing import Floats, Ints
 from ...kernels import Kernel
@@ -236,9 +238,19 @@ class MixtureModel:
             law = law.recentred(self.subset)
         return replace(self, law=law)
 
-    def weighed(self, rows: Rows, most: float) -> tuple[Rows, Floats]:
+    @property
+    def _exact_curves(self) -> list[Curve]:
+        """The trends that the likelihood integrates over, and that rows need no correcting for."""
+        noise = self.subset.noise
+        plain = noise is not None and noise.gaussian and not noise.bars.correlated
+        return [curve for curve in self.measurement.curves if curve.strong and plain]
+
+    def weighed(self, rows: Rows, most: float, but: Sequence[Curve] = ()) -> tuple[Rows, Floats]:
         """Corrected rows, and the factors on their weights, if a share `most` may be outliers."""
-        rows, judged = self.measurement.corrected(rows)
+        given, (rows, judged) = rows, self.measurement.corrected(rows)
+        if but:
+            columns = np.array([curve.column for curve in but])
+            rows = rows.with_columns(columns, given.select(columns))
         if self.measurement.pilot is None or not self.measurement.strong or most == 0:
             return rows, np.ones(1)
         return rows, 1 - self.measurement.pilot.outlier_scores(judged)
@@ -257,8 +269,14 @@ class MixtureModel:
 
         def native(rows: Rows, weights: Floats) -> _core.fit.MixtureLikelihood:
             pooled = measurement.pool is not None
+            rows, sites = with_curves(rows, law.coordinates, self._exact_curves)
             return law.native(
-                replace(rows, weights=weights), nodes, robust=robust, pooled=pooled, floor=floor
+                replace(rows, weights=weights),
+                nodes,
+                robust=robust,
+                pooled=pooled,
+                floor=floor,
+                sites=sites,
             )
 
         def row_mean(
@@ -276,10 +294,10 @@ class MixtureModel:
             return mean, total
 
         def build(rows: Rows) -> tuple[RowMean, float]:
-            rows, factors = self.weighed(rows, most)
+            rows, factors = self.weighed(rows, most, self._exact_curves)
             return row_mean(native(rows, rows.weights * factors), rows, factors)
 
-        sample, factors = self.weighed(data.sample, most)
+        sample, factors = self.weighed(data.sample, most, self._exact_curves)
         on_sample, total = native(sample, sample.weights * factors), sample.weights.sum()
 
         def climb(control: Control) -> Floats:

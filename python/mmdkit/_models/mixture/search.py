@@ -16,10 +16,11 @@ from ..._data.rows import Rows
 from ..._engine.control import Control
 from ..._engine.mmd import profile
 from ..._measurement.measurement import Measurement
-from ..._measurement.sites import check_skews
-from ..._measurement.trend import Evidence, find_trends, gaps
+from ..._measurement.sites import check_skews, without_response
+from ..._measurement.trend import Curve, Evidence, Indicator, find_trends, gaps
 from ..._resistant.background import MOST_OUTLIERS
 from ..._resistant.design import whiten
+from ..._resistant.scale import centre_and_scale
 from .fitted import FittedMixture
 from .kernel import UserKernel
 from .likelihood import ROUGH, BarLines, NoisyMixture
@@ -34,6 +35,8 @@ _MOST_PARAMETERS = 2500
 # When sizes are compared the background may hold this share, so that a diffuse part larger than
 # that becomes a component. Rows off a line cannot become one.
 _BACKGROUND_SHARE = 0.1
+_CONTRADICTION = 0.001  # the level at which one line's rows reject another
+_BULK = 6.0  # in robust sds
 _TREND_ROWS = 50_000  # behind the test for a trend
 _CURVE_ROUNDS = 3  # of correcting rows for their error bars, and refitting
 _FIRST_ROWS, _GROWTH = 2000, 5  # a search goes on in ever larger samples
@@ -108,12 +111,22 @@ def _with_trend(
     rows = rows.take(np.flatnonzero(law.outlier_scores(rows, law.nodes(rows, ROUGH)) < 0.99))
     if len(rows) < 2 or rows.noise is None:
         return model
-    means, variances = law.moments(rows)
-    covariates = law.coordinates.whitened(rows.covariates)
     each = sample.size / (1 if law.mixture.line.size else len(law.mixture.weights))
-    curves, indicators = find_trends(
-        rows, Evidence(means, means - law.prior(rows)[0], variances, covariates, each)
-    )
+
+    def trends(rows: Rows) -> tuple[list[Curve], list[Indicator]]:
+        (means, variances), u = law.moments(rows), law.coordinates.whitened(rows.covariates)
+        deviations = means - law.prior(rows)[0]
+        return find_trends(
+            rows, Evidence(means, deviations - deviations.mean(axis=0), variances, u, each)
+        )
+
+    curves, indicators = trends(rows)
+    if not curves and not indicators and len(law.mixture.weights) > 1:
+        # Junk that has earned a component would hide a trend in the other rows.
+        centre, scale = centre_and_scale(rows.values)
+        bulk = np.flatnonzero((np.abs(rows.values - centre) < _BULK * scale).all(axis=1))
+        if len(rows) / 2 < len(bulk) < len(rows):
+            curves, indicators = trends(rows.take(bulk))
     if not curves and not indicators:
         return model
 
@@ -178,21 +191,22 @@ def _lower_mmd(first: MixtureModel, second: MixtureModel, control: Control) -> M
     return min(first, second, key=loss)
 
 
-def _contradict(rows: Rows, law: NoisyMixture, other: NoisyMixture) -> bool:
-    """Whether the rows of one line reject another's slopes on the noisy covariates, at 0.1%."""
-    shape = law.parametrisation
-    slopes, theta = np.arange(shape.line_begin + 1, shape.line_end - 1), law.theta.copy()
-    theta[slopes] = other.mixture.transformed(law.coordinates.map @ other.coordinates.inverse).line[
-        1:-1
-    ]
-    likelihood = law.native(rows, law.nodes(rows, ROUGH), robust=False)
-    own, held = (
-        likelihood.climb(
-            shape.estimate(start, law.log_odds), 0, rows.row_weight, 50, 0.05, fixed, None
-        ).log_likelihood
-        for start, fixed in ((law.theta, slopes[:0]), (theta, slopes))
+def _log_conditionals(law: NoisyMixture, rows: Rows) -> float:
+    """Σ log p(y | measured x), in the data's units."""
+    fitted = FittedMixture(law, np.full((2, rows.values.shape[1]), np.inf))
+    joint, covariates = (
+        fitted.log_density(each, sharp=False) for each in (rows, without_response(rows))
     )
-    return bool(2 * (own - held) > special.chdtri(shape.m, 0.001))
+    return float(np.sum(joint - covariates))
+
+
+def _contradict(rows: Rows, law: NoisyMixture, other: NoisyMixture) -> bool:
+    """Whether the rows of one line reject another, its scatter included."""
+    shape, gain = law.parametrisation, _log_conditionals(law, rows) - _log_conditionals(other, rows)
+    return bool(
+        2 * gain * min(rows.size / len(rows), 1)
+        > special.chdtri(shape.d + shape.q + 1, _CONTRADICTION)
+    )
 
 
 def _better_line(first: MixtureModel, second: MixtureModel, control: Control) -> MixtureModel:
@@ -203,7 +217,7 @@ def _better_line(first: MixtureModel, second: MixtureModel, control: Control) ->
     (narrow, core), (wide, all_rows) = sorted(
         zip((first, second), inliers, strict=True), key=lambda pair: pair[1].sum()
     )
-    if not core.any() or all_rows[core].mean() < 0.9 or not narrow.law.parametrisation.m:
+    if not core.any() or all_rows[core].mean() < 0.9:
         return _lower_mmd(first, second, control)
     return (
         narrow

@@ -7,21 +7,11 @@ from scipy import special
 
 from ..._data.coordinates import Coordinates
 from ..._data.rows import Rows
-from ..._input import Marks
-from ..._input.marks import GAP
 from ..._measurement.sites import SMOOTH, native_sites
 from ..._typing import Floats
 from ..glm.families import Beta, Family, Logistic, NegativeBinomial, Poisson
 
 _LOGISTIC, _POISSON, _NEGATIVE_BINOMIAL, _GAMMA, _BETA = range(5)
-
-
-def without_response(rows: Rows) -> Rows:
-    """With a gap in y's place."""
-    marks = rows.marks or Marks(np.zeros(rows.values.shape, np.int8))
-    last = np.arange(rows.values.shape[1]) == rows.values.shape[1] - 1
-    marks = replace(marks, kinds=np.where(last, np.int8(GAP), marks.kinds))
-    return replace(rows, values=np.where(last, 0, rows.values), marks=marks)
 
 
 @dataclass(frozen=True)

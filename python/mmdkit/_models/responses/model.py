@@ -18,6 +18,7 @@ from ..._engine.control import Control
 from ..._engine.driver import Problem
 from ..._engine.estimates import Named, Quantities, Scale
 from ..._engine.losses import LikelihoodLoss
+from ..._measurement.sites import without_response
 from ..._resistant.background import MOST_OUTLIERS, fit_log_odds, score_cells, without_near_rings
 from ..._resistant.rings import SetAside
 from ..._typing import Floats, Ints
@@ -25,7 +26,7 @@ from ...models._univariate import IMPOSSIBLE
 from ..glm.families import NegativeBinomial
 from ..mixture.likelihood import ACCURATE, ROUGH, NoisyMixture
 from ..mixture.model import MixtureModel, Subspace
-from .cells import Response, without_response
+from .cells import Response
 
 _STEP = 0.02  # relative, in the dispersion, for its derivatives
 _ALTERNATIONS = 12
@@ -66,9 +67,8 @@ class ResponseModel:
         """For error bars that follow the value."""
         if not self.covariates.measurement.curves:
             return rows
-        m = rows.values.shape[1] - 1
-        x = self.covariates.measurement.corrected(rows.select(np.arange(m)))[0]
-        return rows.with_first_columns(x)
+        x = np.arange(rows.values.shape[1] - 1)
+        return rows.with_columns(x, self.covariates.measurement.corrected(rows.select(x))[0])
 
     def _normal_scores(self, rows: Rows) -> Floats:
         """Of y given the measured covariates: the distance to the η that explains it best, and
