@@ -109,28 +109,21 @@ def _score_test(scores: Floats, log_sds: Floats, base: Floats) -> float:
 
 
 def _fit_curve(
-    column: int,
-    x: Floats,
-    log_sds: Floats,
-    base: Floats,
-    measured: bool,
-    instruments: Floats | None = None,
+    column: int, x: Floats, log_sds: Floats, base: Floats, measured: bool, noise_share: float = 0.0
 ) -> tuple[Curve, Floats]:
     """The best curve by BIC, beside the columns of `base`, and its residuals.
 
-    A row with a large bar for its value has an extreme measurement, which bends a least-squares
-    curve upwards. `instruments` are functions of the true value, of which that excess is free.
+    A row with a large bar for its value has an extreme measurement. That leaves a straight line
+    as it is, but bends a curve upwards. With s² the residual variance and ρ the `noise_share` of
+    x's variance, the bend explains up to about 4 s² ρ² of s², which a curve must beat too.
     """
     n, ends = len(x), (float(x.min()), float(x.max() + 1e-300))
     t = (x - ends[0]) / (ends[1] - ends[0] + 1e-300)
     powers, variances = np.column_stack([np.ones(n), t, t**2]), np.exp(2 * log_sds)
-    fits, stand_ins = [], powers
-    if instruments is not None:
-        instruments = np.hstack([instruments, base])
-        stand_ins = instruments @ _solve(instruments, powers)
+    fits = []
     for degree in (1, 2):
         design = np.hstack([powers[:, 1 : 1 + degree], base])
-        coef = _solve(np.hstack([stand_ins[:, 1 : 1 + degree], base]), log_sds)
+        coef = _solve(design, log_sds)
         curve = Curve(column, measured, ends, np.r_[0, coef[:degree], [0] * (2 - degree)], None)
         fits.append((curve, log_sds - design @ coef, degree))
     curve = Curve(
@@ -138,7 +131,8 @@ def _fit_curve(
     )
     rest = log_sds - curve.log_bar(x)
     fits.append((curve, rest - base @ _solve(base, rest), 2))
-    return min(fits, key=lambda fit: n * np.log(fit[1] @ fit[1] + 1e-12) + fit[2] * np.log(n))[:2]
+    charge = np.log(n) + 4 * noise_share**2 * float(fits[1][1] @ fits[1][1])
+    return min(fits, key=lambda fit: n * np.log(fit[1] @ fit[1] + 1e-12) + fit[2] * charge)[:2]
 
 
 def _was_measured(
@@ -230,7 +224,7 @@ def find_trends(rows: Rows, evidence: Evidence) -> tuple[list[Curve], list[Indic
         curve, rest = _fit_curve(j, x, log_sds, base, True)
         if _was_measured(curve, rest, x, sds, log_sds, base, others):
             at_value, moved = x, sds**2
-            curve = _fit_curve(j, x, log_sds, base, True, np.column_stack([deviations, squares]))[0]
+            curve = _fit_curve(j, x, log_sds, base, True, min(np.mean(sds**2) / x.var(), 1))[0]
         else:
             at_value, moved = evidence.means[at, j], np.minimum(variances, sds**2)
             curve, rest = _fit_curve(j, at_value, log_sds, base, False)

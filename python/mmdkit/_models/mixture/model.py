@@ -34,6 +34,9 @@ _ROUNDING = 0.52
 # with the background's shares free, then held.
 _NEAR_SUMMIT, _SUMMIT = 1e-3, 2e-5
 
+# The change in a log error bar across a component, up to which one Gauss rule can follow it.
+_STEEPEST = 1.5
+
 # With this few outliers a fit to all rows is tried too, against a charge for each cell in use.
 _FEW_OUTLIERS, _CELL_CHARGE = 6, 3.0
 
@@ -241,9 +244,22 @@ class MixtureModel:
     @property
     def _exact_curves(self) -> list[Curve]:
         """The trends that the likelihood integrates over, and that rows need no correcting for."""
-        noise = self.subset.noise
-        plain = noise is not None and noise.gaussian and not noise.bars.correlated
-        return [curve for curve in self.measurement.curves if curve.strong and plain]
+        noise, pilot = self.subset.noise, self.measurement.pilot
+        if noise is None or not noise.gaussian or noise.bars.correlated:
+            return []
+        if not isinstance(pilot, NoisyMixture) or not self.measurement.strong:
+            return []
+        (means, covariances), inverse = pilot.mixture.joint(), pilot.coordinates.inverse
+        centres = pilot.coordinates.origin + means @ inverse.T
+        sds = np.sqrt(np.einsum("ij,kjl,il->ki", inverse, covariances, inverse))
+
+        def gentle(curve: Curve) -> bool:
+            at, reach = centres[:, curve.column], sds[:, curve.column]
+            return bool(
+                np.abs(curve.log_bar(at + reach) - curve.log_bar(at - reach)).max() < _STEEPEST
+            )
+
+        return [curve for curve in self.measurement.curves if curve.strong and gentle(curve)]
 
     def weighed(self, rows: Rows, most: float, but: Sequence[Curve] = ()) -> tuple[Rows, Floats]:
         """Corrected rows, and the factors on their weights, if a share `most` may be outliers."""
