@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 import mmdkit as mk
 
+from . import _incomplete_laws
 from ._glm import likeliest_slopes
 
 M = mk.models
@@ -240,8 +241,8 @@ def _spoil_values(rng: Any, X: Any, bars: Any, kinds: list[str]) -> tuple[str, i
     return kind, count
 
 
-def law(rng: Any, largest: int) -> Problem:
-    n, scale, shape = _size(rng, largest)[0], _log_uniform(rng, 0.3, 10), _log_uniform(rng, 1, 10)
+def _any_law(rng: Any) -> Any:
+    scale, shape = _log_uniform(rng, 0.3, 10), _log_uniform(rng, 1, 10)
     laws = [
         M.Gaussian(shape, scale),
         M.Cauchy(shape, scale),
@@ -257,10 +258,23 @@ def law(rng: Any, largest: int) -> Problem:
         M.Geometric(1 / (1 + shape)),
         M.NegativeBinomial(shape, 1 / (2 + scale)),
     ]
-    truth, (bars, size) = (
-        laws[rng.integers(len(laws))],
-        _bars(rng) if rng.random() < 0.5 else ("none", 0.0),
-    )
+    return laws[rng.integers(len(laws))]
+
+
+def _parameters(fit: Any) -> tuple[Any, Any, Any]:
+    parts = fit.params_, fit.stderr_, fit.conf_int()
+    return tuple(np.array([part[name] for name in vars(fit.model)]) for part in parts)
+
+
+def _law_problem(truth: Any, arguments: Any, factors: Any, selection: Any = None) -> Problem:
+    estimator = mk.MMDEstimator(type(truth)(), selection=selection, random_state=0)
+    values, factors = np.array(list(vars(truth).values())), factors | {"law": type(truth).__name__}
+    return Problem(estimator, arguments, values, _parameters, factors, without_background)
+
+
+def law(rng: Any, largest: int) -> Problem:
+    n, truth = _size(rng, largest)[0], _any_law(rng)
+    bars, size = _bars(rng) if rng.random() < 0.5 else ("none", 0.0)
     x, err = truth.sample(n, rng)[:, 0], None
     if bars != "none":
         x, err = _measure(rng, x, bars, size)
@@ -268,24 +282,14 @@ def law(rng: Any, largest: int) -> Problem:
     kind, count = _spoil_values(
         rng, X, 0.0 if err is None else err[:, None], ["far clump", "diffuse", "code"]
     )
-    names = list(vars(truth))
+    factors = {"n": n, "bars": bars, "size": size, "outliers": kind, "share": count / n}
+    return _law_problem(truth, {"X": X, "err": err}, factors)
 
-    def read(fit: Any) -> tuple[Any, Any, Any]:
-        parts = fit.params_, fit.stderr_, fit.conf_int()
-        return tuple(np.array([part[name] for name in names]) for part in parts)
 
-    factors = {
-        "n": n,
-        "law": type(truth).__name__,
-        "bars": bars,
-        "size": size,
-        "outliers": kind,
-        "share": count / n,
-    }
-    estimator = mk.MMDEstimator(type(truth)(), random_state=0)
-    return Problem(
-        estimator, {"X": X, "err": err}, np.array(list(vars(truth).values())), read, factors
-    )
+def incomplete_law(rng: Any, largest: int) -> Problem:
+    n, truth = _size(rng, largest)[0], _any_law(rng)
+    made = _incomplete_laws.measure(rng, lambda k: truth.sample(k, rng)[:, 0], _spoil_values, n)
+    return _law_problem(truth, *made)
 
 
 def mixture(rng: Any, largest: int) -> Problem:
@@ -335,6 +339,7 @@ KINDS = {
     "ErrorsInVariablesRegressor": noisy_line,
     "CurveRegressor": curve,
     "MMDEstimator": law,
+    "MMDEstimator, incomplete": incomplete_law,
     "MMDRegressor": regression,
     "MMDClassifier": classification,
 }

@@ -40,9 +40,9 @@ Array row_terms(const Objective& objective, const Array& theta) {
 }
 
 fit::NoisyDraws make_noisy_draws(const std::shared_ptr<noise::Sampler>& sampler, const Array& map,
-                                 const IndexArray& pool) {
+                                 const IndexArray& pool, const Array& skews) {
   require(sampler != nullptr, "sampler is None");
-  return {sampler, to_vector(map), to_indices(pool)};
+  return {sampler, to_vector(map), to_indices(pool), to_vector(skews)};
 }
 
 fit::SimulatedObjective make_simulated(const std::shared_ptr<models::Model>& model,
@@ -115,7 +115,8 @@ void bind_fit(py::module_& module) {
       .def("evaluate", evaluate)
       .def("row_terms", row_terms);
   py::class_<fit::NoisyDraws, std::shared_ptr<fit::NoisyDraws>>(module, "NoisyDraws")
-      .def(py::init(&make_noisy_draws), py::arg("sampler"), py::arg("map"), py::arg("pool"));
+      .def(py::init(&make_noisy_draws), py::arg("sampler"), py::arg("map"), py::arg("pool"),
+           py::arg("skews"));
   py::class_<StochasticObjective, Objective, std::shared_ptr<StochasticObjective>>(
       module, "StochasticObjective")
       .def("step", step)

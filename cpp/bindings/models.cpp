@@ -5,6 +5,7 @@
 #include "bindings/common.hpp"
 #include "fit/gaussian_regression_objective.hpp"
 #include "fit/law_objective.hpp"
+#include "fit/line_readings.hpp"
 #include "fit/logistic_objective.hpp"
 #include "fit/regression_objective.hpp"
 #include "models/restricted.hpp"
@@ -87,6 +88,22 @@ fit::LawObjective make_law_objective(const NodePointer& model, const Array& valu
            to_vector(shares)}};
 }
 
+Array line_probabilities(const Array& nodes, const Array& readings, const Array& noise) {
+  require(nodes.ndim() == 3 && nodes.shape(0) == 4 && nodes.shape(1) >= 1 &&
+              nodes.shape(1) <= 1 + models::kMostParams && nodes.shape(2) >= 1,
+          "nodes must be (4, 1 + parameters, count)");
+  require(readings.ndim() == 2 && readings.shape(1) == 4, "readings must be (n, 4)");
+  require(noise.ndim() == 2 && noise.shape(1) == 3, "noise must be (count, 3)");
+  Array result({readings.shape(0), nodes.shape(1)});
+  double* out = result.mutable_data();
+  {
+    const py::gil_scoped_release release;
+    fit::line_probabilities(nodes.data(), nodes.shape(2), nodes.shape(1) - 1, readings.data(),
+                            readings.shape(0), noise.data(), noise.shape(0), out);
+  }
+  return result;
+}
+
 fit::RegressionObjective make_regression(const NodePointer& model, const Array& values,
                                          const Array& weights, const Array& kernel,
                                          const IndexArray& starts, const IndexArray& partners,
@@ -135,6 +152,8 @@ void bind_models(py::module_& module) {
       .def(py::init<py::function, Index, Index, Index, int>());
   Class<fit::LawObjective, fit::Objective>(module, "LawObjective")
       .def(py::init(&make_law_objective));
+  module.def("line_probabilities", line_probabilities, py::arg("nodes"), py::arg("readings"),
+             py::arg("noise"));
   Class<fit::RegressionObjective, fit::Objective>(module, "RegressionObjective")
       .def(py::init(&make_regression));
   Class<fit::GaussianRegressionObjective, fit::Objective>(module, "GaussianRegressionObjective")

@@ -1,6 +1,7 @@
 #include "fit/noisy_draws.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <stdexcept>
 #include <utility>
 
@@ -10,17 +11,23 @@
 namespace mmdkit::fit {
 
 NoisyDraws::NoisyDraws(std::shared_ptr<const noise::Sampler> sampler, std::vector<double> map,
-                       std::vector<Index> pool)
-    : sampler_(std::move(sampler)), map_(std::move(map)), pool_(std::move(pool)) {}
+                       std::vector<Index> pool, std::vector<double> skews)
+    : sampler_(std::move(sampler)),
+      map_(std::move(map)),
+      pool_(std::move(pool)),
+      skews_(std::move(skews)) {}
 
 void NoisyDraws::check(Index n_rows, Index dim) const {
   bool valid = sampler_->dim() == dim && std::ssize(map_) == dim * dim &&
-               (sampler_->rows() == 1 || sampler_->rows() == n_rows);
+               (sampler_->rows() == 1 || sampler_->rows() == n_rows) &&
+               (skews_.empty() || std::ssize(skews_) == n_rows * dim);
   for (const Index row : pool_) valid = valid && row >= 0 && row < n_rows;
   if (!valid) throw std::invalid_argument("the noise does not match the data");
 }
 
-bool NoisyDraws::conditional() const { return pool_.empty() && sampler_->rows() > 1; }
+bool NoisyDraws::conditional() const {
+  return pool_.empty() && (sampler_->rows() > 1 || !skews_.empty());
+}
 
 void NoisyDraws::add(random::Key key, Index run, models::Batch& batch, Workspace& work) const {
   const Index dim = sampler_->dim();
@@ -36,6 +43,16 @@ void NoisyDraws::add(random::Key key, Index run, models::Batch& batch, Workspace
   } else {
     for (Index& pick : work.picks) pick = pool_[pick];
     sampler_->draw(key.fold(1), work.picks.data(), runs * count, 1, work.shared.data());
+  }
+  for (Index i = 0; !skews_.empty() && i < runs * count; ++i) {
+    const Index row = pool_.empty() ? batch.rows[i % count] : work.picks[i];
+    for (Index j = 0; j < dim; ++j) {
+      const double skew = skews_[row * dim + j];
+      if (skew == 0) continue;
+      // Each side's chance is in proportion to its length.
+      double& error = work.shared[j * runs * count + i];
+      error = std::abs(error) * (2 * generator.uniform() < 1 + skew ? -1 - skew : 1 - skew);
+    }
   }
 
   const Index size = batch.copies * count;

@@ -12,9 +12,11 @@ namespace mmdkit::fit {
 class NoisyDraws {
  public:
   // `map`, (dim, dim), takes errors to the model's coordinates. A draw takes its own
-  // row's error bar or, if `pool` lists any rows, that of one of them at random.
+  // row's error bar or, if `pool` lists any rows, that of one of them at random. `skews`,
+  // (rows, dim) or empty, make errors two-piece: a bar is 1 + skew times as long where the true
+  // value is above the measured one, and 1 − skew times where it is below.
   NoisyDraws(std::shared_ptr<const noise::Sampler> sampler, std::vector<double> map,
-             std::vector<Index> pool);
+             std::vector<Index> pool, std::vector<double> skews);
 
   // Throws unless this can serve data of that shape.
   void check(Index n_rows, Index dim) const;
@@ -35,6 +37,7 @@ class NoisyDraws {
   std::shared_ptr<const noise::Sampler> sampler_;
   std::vector<double> map_;
   std::vector<Index> pool_;
+  std::vector<double> skews_;
 };
 
 }  // namespace mmdkit::fit

@@ -53,6 +53,7 @@ Law law_of() {
   X(pareto)            \
   X(scale_mixture)     \
   X(student_t)         \
+  X(student_t_atoms)   \
   X(tilted)            \
   X(uniform)
 

@@ -84,6 +84,7 @@ def use_everything():
     mk.MMDClassifier(**brief).fit(x, y[:, 0] > 0)
     mk.MMDEstimator(mk.models.MultivariateGaussian(mean=[0, 0]), solver="sgd", **brief).fit(x)
     simulator = mk.models.Simulator(lambda p, n, rng: rng.normal(p["a"], 1, n), {"a": 0.0})
+    mk.MMDEstimator(mk.models.Laplace(), **brief).fit(line, err=err)
     mk.MMDEstimator(simulator, **brief).fit(line, err=err)
 
 

@@ -207,3 +207,44 @@ def test_bad_input(call, message):
 def test_scikit_learn_checks(estimator):
     results = check_estimator(estimator, on_fail=None)
     assert [result["check_name"] for result in results if result["status"] == "failed"] == []
+
+
+@pytest.mark.filterwarnings("ignore:The fit describes only")
+@pytest.mark.parametrize(
+    ("truth", "share", "place", "err"),
+    [
+        (M.NegativeBinomial(5, 0.4), 0.25, (120, 5), 2),
+        (M.Uniform(0, 1), 0.29, (-9999, 0), 0.3),
+        (M.LogNormal(0, 1.4), 0.22, (150, 1), 0),
+        (M.Gamma(1.3, 1.4), 0.29, (25, 0.5), 0),
+        (M.Pareto(4, 9), 0.28, (150, 3), 1),
+    ],
+    ids=repr,
+)
+def test_a_large_far_clump_is_set_aside(truth, share, place, err, rng):
+    X, count = truth.sample(2000, rng) + err * rng.normal(size=(2000, 1)), round(2000 * share)
+    X[:count] = rng.normal(*place, (count, 1))
+    found, clean = (fit(type(truth)(), rows, err or None) for rows in (X, X[count:]))
+    assert_near(clean, found.params_, 1)
+    assert_near(found, truth._fixed)
+    assert found.inlier_fraction_ == pytest.approx(1 - found.outliers_.mean(), abs=0.01)
+    assert found.inlier_fraction_ == pytest.approx(1 - share, abs=0.01)
+
+
+@pytest.mark.parametrize("measured", [False, True])
+@pytest.mark.parametrize("scatter", [0, 0.25])
+@pytest.mark.parametrize("truth", [M.Laplace(0, 1), M.Uniform(-2, 2)], ids=repr)
+def test_large_error_bars_that_follow_either_value(truth, scatter, measured, rng):
+    true, factors = truth.sample(2000, rng)[:, 0], np.exp(scatter * rng.normal(size=2000))
+    x = true + factors * np.exp(0.3 * true) * rng.normal(size=2000)
+    err = factors * np.exp(0.3 * (np.clip(x, -9, 9) if measured else true))
+    found = fit(type(truth)(), x[:, None], err)
+    assert found.noise_pairing_ == "trend"
+    assert_near(found, truth._fixed, 3)
+    assert max(found.stderr_.values()) < 0.12 and found.inlier_fraction_ > 0.99
+
+
+def test_a_precise_row_does_not_pin_an_edge(rng):
+    found = fit(M.Uniform(), rng.random((100, 1)), 10 ** rng.uniform(-4, -2, 100))
+    assert not found.outliers_.any()
+    assert 0.008 < min(found.stderr_.values()) <= max(found.stderr_.values()) < 0.03

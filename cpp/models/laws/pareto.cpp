@@ -3,7 +3,7 @@
 namespace mmdkit::models {
 namespace {
 
-// φ = (log shape, log scale). A site is a standard exponential value.
+// φ = (log shape, log scale). A site is a standard exponential value, and a relative variance.
 struct Pareto {
   static constexpr Index kParams = 2;
   static constexpr bool kMoves = true;
@@ -11,7 +11,8 @@ struct Pareto {
 
   explicit Pareto(const Dual* phi) : inverse_shape(exp(-phi[0])), log_scale(phi[1]) {}
   [[nodiscard]] Node node(const Site& site) const {
-    return {0, exp(log_scale + inverse_shape * site.a)};
+    const Dual value = exp(log_scale + inverse_shape * site.a);
+    return {0, value, value * value * site.b};
   }
 };
 

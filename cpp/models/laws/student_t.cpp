@@ -21,8 +21,24 @@ struct StudentT {
   }
 };
 
+// The same law as atoms. A site is a standard node: its variance and its mean.
+struct StudentTAtoms {
+  static constexpr Index kParams = 3;
+  static constexpr bool kMoves = true;
+  Dual inverse_df, power, loc, scale;
+
+  explicit StudentTAtoms(const Dual* phi)
+      : inverse_df(exp(-phi[0])), power((exp(phi[0]) + 1.0) * -0.5), loc(phi[1]), scale(phi[2]) {}
+  [[nodiscard]] Node node(const Site& site) const {
+    const Dual ratio = inverse_df * (site.b * site.b);
+    return {power * ratio.through(std::log1p(ratio.value), 1 / (1 + ratio.value)),
+            loc + scale * site.b, scale * scale * site.a};
+  }
+};
+
 }  // namespace
 
 Law student_t_law() { return law_of<StudentT>(); }
+Law student_t_atoms_law() { return law_of<StudentTAtoms>(); }
 
 }  // namespace mmdkit::models

@@ -34,6 +34,7 @@ class Problem(Generic[M]):
     quantities: Quantities
     moved: Callable[[Floats], M]  # the model with θ as its pilot
     distance: Callable[[Floats], float] | None = None  # of θ from the pilot, if not in `loss.units`
+    finish: Callable[[Solution], Solution] = lambda solution: solution
 
     def settled(self, theta: Floats) -> bool:
         if self.distance is not None:
@@ -93,7 +94,7 @@ def fit(model: M, data: Dataset, control: Control) -> FitResult[M]:
         problem = model.likelihood(data, control) if refined else model.mmd(data, control)
         loss, quantities = problem.loss, problem.quantities
         control.describe = lambda theta: quantities.describe(loss.squared(theta))  # noqa: B023
-        solution = solve(loss, control)
+        solution = problem.finish(solve(loss, control))
         pilot, model = model, problem.moved(solution.theta)
         if (settled := problem.settled(solution.theta)) or control.remaining <= 0:
             break

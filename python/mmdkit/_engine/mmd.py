@@ -158,13 +158,14 @@ class MMDLoss(Loss):
         return np.asarray((hessians + hessians.transpose(0, 2, 1)) / 2)
 
     def curvature(self, theta: Floats) -> Curvature:
-        how = _DRAWN if isinstance(self.on_sample, _core.fit.SimulatedObjective) else _SMOOTH
+        native = getattr(self.on_sample, "inner", self.on_sample)  # see `CompletedObjective`
+        how = _DRAWN if isinstance(native, _core.fit.SimulatedObjective) else _SMOOTH
         theta, stretch = self.off_zero(theta, how.least_sd)
         shares = self.weights / self.weights.sum()
         # The product of two independent simulations leaves their noise out of B.
-        objectives = [self.on_sample]
-        if isinstance(self.on_sample, _core.fit.StochasticObjective):
-            objectives.append(self.on_sample.twin())
+        objectives: list[Any] = [self.on_sample]
+        if isinstance(native, _core.fit.StochasticObjective):
+            objectives.append(objectives[0].twin())
         rows = [objective.row_terms(theta) for objective in objectives]
         terms = np.mean([np.tensordot(shares, part, 1) for part in rows], axis=0)
         terms[:, 1:] /= stretch

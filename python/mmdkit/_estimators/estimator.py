@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
+from .._data.dataset import Dataset
 from .._data.load import load
 from .._data.read import check_measured, column_names
 from .._data.rows import PILOT_ROWS, Rows, check_enough_rows
@@ -22,6 +23,7 @@ from .._input import (
     reject_rows,
 )
 from .._measurement.measurement import check_pairing
+from .._measurement.selection import Selection
 from .._resistant.scale import centre_and_scale
 from .._storage import public
 from .._typing import Data, Floats, Seed
@@ -32,11 +34,22 @@ from ..models._univariate import Univariate
 from .base import MinimumMMD, has_error_bars, read_features, refuse_error_bars_as_y
 from .density_rows import ROUTED, density_rows
 from .latent import describe_noise
-from .parametric import fit_parametric, fixed_objective
+from .parametric import completion_of, fit_parametric, fixed_objective
+
+_SMOOTHING = 0.2  # of draws, in the rows' spread, where a score needs their density
 
 
 def _is_conditional(model: Model) -> bool:
     return isinstance(model, Simulator) and model.conditional
+
+
+def _values(rows: Rows) -> tuple[Floats, ...]:
+    return (rows.values.copy(),)
+
+
+def _covariates_and_values(rows: Rows) -> tuple[Floats, ...]:
+    y = rows.values[:, 0] if rows.values.shape[1] == 1 else rows.values
+    return rows.covariates.copy(), y.copy()
 
 
 def _rows(model: Model, noise: Any, X: Table, y: Data, **per_row: Data) -> Rows:
@@ -84,7 +97,8 @@ class MMDEstimator(DensityMixin, MinimumMMD):  # type: ignore[misc]
         simulator it always pairs.
     selection : callable, optional
         ``selection(X)`` gives the probability that each measured row of an array is in the sample,
-        as under a flux limit. The fit then describes the whole population.
+        as under a flux limit. The fit then describes the whole population. A conditional model's
+        is called as ``selection(X, y)``.
     kernel : Kernel, optional
         In the data's units. By default it is scaled to a robust pilot fit.
     solver : {"auto", "exact", "sgd"}
@@ -228,7 +242,9 @@ class MMDEstimator(DensityMixin, MinimumMMD):  # type: ignore[misc]
             check_not_rescaled(table.values, data.noisy)
         if not given and not _is_conditional(model):
             refuse_error_bars_as_y(table, y)
-        if data.sample.noise is not None and not data.noisy.any():
+        noise = data.sample.noise
+        # A limit makes a column noisy too, so with limits the sample's own bars decide.
+        if noise is not None and not (noise.bars.sds if data.sample.marks else data.noisy).any():
             data = data.map(lambda rows: replace(rows, noise=None))
         kernel = self.kernel
         if kernel is not None:
@@ -236,7 +252,13 @@ class MMDEstimator(DensityMixin, MinimumMMD):  # type: ignore[misc]
             values = data.sample.evenly_weighted(2000).values
             kernel = check_kernel("kernel", kernel)._resolve([values], names)
         pairing = check_pairing(self.noise_pairing)
-        return self._fit(table, partial(fit_parametric, model, data, kernel, pairing, given))
+        selection = self._selection(data)
+        solve = partial(fit_parametric, model, data, kernel, pairing, selection, given)
+        return self._fit(table, solve)
+
+    def _selection(self, data: Dataset) -> Selection | None:
+        arguments = _covariates_and_values if _is_conditional(self.model) else _values
+        return Selection.read(self.selection, arguments, data)
 
     def sample(self, n_samples: int = 1, random_state: Seed = None, *, X: Data = None) -> Floats:
         """Draw true values, as (n_samples, d). The seed defaults to the estimator's.
@@ -268,7 +290,8 @@ class MMDEstimator(DensityMixin, MinimumMMD):  # type: ignore[misc]
     ) -> float:
         """2 E k(Y, x) − E k(Y, Y′) for noisy model draws Y: a constant less the squared MMD.
 
-        The kernel depends on these rows alone, so scores are comparable across models.
+        The kernel depends on these rows alone, so scores are comparable across models. With
+        limits, gaps, asymmetric bars or a selection it is a smoothed log likelihood instead.
         """
         cells = {
             "err": err,
@@ -279,8 +302,12 @@ class MMDEstimator(DensityMixin, MinimumMMD):  # type: ignore[misc]
         }
         table = self._read_new(X, in_order=any(v is not None for v in cells.values()), gaps=True)
         self._check_error_bars(has_error_bars(cells))
-        rows = _rows(self.model_, self.noise, table, y, sample_weight=sample_weight, **cells).tidy()
+        rows = _rows(self.model_, self.noise, table, y, sample_weight=sample_weight, **cells)
+        selection, rows = self._selection(Dataset.of(rows)), rows.tidy()
         spread = centre_and_scale(rows.evenly_weighted(PILOT_ROWS).values)[1]
+        if rows.marks is not None or selection is not None:
+            completion = completion_of(self.model_, selection, "paired", 0, self.model_._fixed)
+            return completion.log_scores(rows, _SMOOTHING * np.sqrt(len(spread)) * spread)
         kernel = Gaussian(0.5 * np.sqrt(len(spread)) * spread)
         terms = fixed_objective(self.model_, rows, kernel, 0).evaluate(np.empty(0))
         return float(2 * terms[1, 0] - terms[0, 0])

@@ -1,5 +1,7 @@
 """Sets `MMDEstimator`'s models up for the engine, and collects what it found."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,11 +12,21 @@ from .._data.rows import PILOT_ROWS, Rows
 from .._engine import driver
 from .._engine.control import Control
 from .._engine.mmd import Objective
-from .._models.laws.model import allow_for_integers, law_objective, law_pilot
+from .._engine.pseudo_rows import Completion
+from .._engine.unseen import seen_share
+from .._input.marks import marks_of
+from .._measurement.selection import Selection, selected_pairing, unseen_notes
+from .._models.laws.edges import allow_for_edges
+from .._models.laws.model import allow_for_integers, law_draws, law_objective, law_pilot
 from .._models.laws.support import into_support
 from .._models.mixture.gaussian import gaussian_objective, gaussian_pilot
-from .._models.mixture.search import find_measurement
-from .._models.simulator.model import simulator_objective, simulator_pilot, with_settled_errors
+from .._models.mixture.stages import Request, finish
+from .._models.simulator.model import (
+    model_draws,
+    simulator_objective,
+    simulator_pilot,
+    with_settled_errors,
+)
 from .._resistant.background import background_cells, outlier_posterior
 from .._resistant.scale import centre_and_scale
 from .._typing import Floats
@@ -79,54 +91,105 @@ def _estimated(model: Model, result: driver.FitResult[Any]) -> tuple[Params, Par
     return params, {name: estimates.stderr(name) for name in params}, model._at(params | inside)
 
 
+def completion_of(
+    model: Model, selection: Selection | None, pairing: str, seed: int, params: Params
+) -> Completion:
+    draws = (
+        law_draws(model, params) if isinstance(model, Univariate) else model_draws(model, params)
+    )
+    return Completion(draws, selection, pairing == "pooled", seed)
+
+
+def _without_empty_rows(rows: Rows) -> Rows:
+    """A row of gaps says nothing. If there is no other, one stays with next to no weight."""
+    if rows.marks is None or not (empty := rows.marks.gaps.all(axis=1)).any():
+        return rows
+    if empty.all():
+        return replace(rows.take(slice(1)), weights=np.array([1e-200]))
+    rows = rows.take(np.flatnonzero(~empty))
+    return replace(rows, marks=rows.marks and marks_of(rows.marks.kinds, rows.marks.skews))
+
+
+def _fit_law(
+    law: Univariate,
+    data: Dataset,
+    kernel: Kernel | None,
+    pairing: str,
+    selection: Selection | None,
+    control: Control,
+) -> tuple[driver.FitResult[Any], Floats | None]:
+    grid = 0.0
+    if data.sample.noise is None:
+        data, grid = into_support(law, data, "X", repr(law), kernel is None)
+    result = driver.fit(
+        law_pilot(law, data, grid, kernel, pairing, selection, control), data, control
+    )
+    allow_for_integers(law, result)
+    allow_for_edges(law, result, selection, data.sample)
+    if data.rows is None:
+        return result, None
+    _, stderr, fitted = _estimated(law, result)
+    return result, result.model.outlier_scores(fitted._fixed, stderr, data.rows)
+
+
 def fit_parametric(
     model: Model,
     data: Dataset,
     kernel: Kernel | None,
     pairing: str,
+    selection: Selection | None,
     had_error_bars: bool,
     control: Control,
 ) -> Fitted:
     result: driver.FitResult[Any]
-    noisy, space, scores = data.sample.noise is not None, "raw", None
-    if isinstance(model, Simulator):
-        result = with_settled_errors(
-            driver.fit(simulator_pilot(model, data, kernel, pairing, control), data, control)
-        )
-    elif isinstance(model, MultivariateGaussian | Dirac) or (
-        isinstance(model, Gaussian) and noisy and kernel is None
+    noisy, space, scores, given = data.sample.noise is not None, "raw", None, data.rows
+    seen: tuple[float, float] | None = None
+    plain = data.sample.marks is None and selection is None
+    if isinstance(model, MultivariateGaussian | Dirac) or (
+        isinstance(model, Gaussian) and noisy and plain and kernel is None
     ):
-        result = driver.fit(gaussian_pilot(model, data, kernel, pairing, control), data, control)
-        if noisy or not isinstance(model, Dirac):
-            scores = result.model.judged(data, result.refined and control.inlier_fraction != 1)[1]
+        pairing = pairing if selection is None else selected_pairing(pairing)
+        start = gaussian_pilot(model, data, kernel, pairing, control)
+        result, _, scores, seen = finish(start, data, Request(1, selection), control)
+        scores = scores if noisy or not isinstance(model, Dirac) else None
+        pairing = result.pilot.measurement.name
+    elif isinstance(model, Simulator):
+        data = data if plain else data.map(_without_empty_rows)
+        pilot = simulator_pilot(model, data, kernel, pairing, selection, control)
+        result = with_settled_errors(driver.fit(pilot, data, control))
+        pairing = pilot.measurement.name
     else:
         assert isinstance(model, Univariate)
-        data, grid = (
-            (data, 0.0) if noisy else into_support(model, data, "X", repr(model), kernel is None)
-        )
-        result = driver.fit(
-            law_pilot(model, data, grid, kernel, find_measurement(data, pairing, control), control),
-            data,
-            control,
-        )
-        allow_for_integers(model, result)
-        space = result.pilot.nodes.space
-        if data.rows is not None:
-            _, stderr, fitted = _estimated(model, result)
-            scores = result.model.outlier_scores(fitted._fixed, stderr, data.rows)
+        data = data if plain else data.map(_without_empty_rows)
+        result, scores = _fit_law(model, data, kernel, pairing, selection, control)
+        space, pairing = result.pilot.nodes.space, result.model.pairing
 
     params, stderr, fitted = _estimated(model, result)
+    completion = partial(completion_of, model, selection, pairing, control.seed)
     if scores is None and data.rows is not None:
         seed = control.seed * (result.solution.solver == "sgd")
-        scores = _smoothed_outlier_scores(fitted, data.rows, result.pilot.kernel, seed)
+        rows = completion(params).one_each(data.rows)
+        scores = _smoothed_outlier_scores(fitted, rows, result.pilot.kernel, seed)
+    if scores is not None and isinstance(model, Univariate | Simulator):
+        assert given is not None and data.rows is not None
+        if control.inlier_fraction is None:
+            fraction = 1 - float(np.average(scores, weights=data.rows.weights))
+            estimates = result.estimates
+            result = replace(result, solution=replace(result.solution, inlier_fraction=fraction))
+            vars(result)["estimates"] = estimates  # with the errors that were added to them
+        if given.marks is not None and len(scores) < len(given):
+            scores, others = np.full(len(given), 1 - result.solution.inlier_fraction), scores
+            scores[~given.marks.gaps.all(axis=1)] = others
+    if selection is not None and seen is None:
+        seen = seen_share(result, completion, data.sample)
     attributes = {
         "params_": params,
         "stderr_": stderr,
         "model_": fitted,
         "kernel_space_": space,
-        "noise_pairing_": result.pilot.measurement.name,
+        "noise_pairing_": pairing,
         "refined_": result.refined,
         "_incomplete": data.incomplete,
         "_had_error_bars": had_error_bars,
     }
-    return Fitted(result, result.pilot.kernel, scores, attributes)
+    return Fitted(result, result.pilot.kernel, scores, attributes, unseen_notes(seen))

@@ -52,7 +52,7 @@ def kernel_blurs(terms: list[Term]) -> Floats:
     return np.hstack(parts).T
 
 
-def _widen(blurs: Floats, weights: Floats, scales: Floats) -> Floats:
+def widen(blurs: Floats, weights: Floats, scales: Floats) -> Floats:
     wide = np.repeat(blurs, len(weights), axis=0)
     wide[:, 0] *= np.tile(weights, len(blurs))
     wide[:, 2] = np.tile(scales, len(blurs))
@@ -67,7 +67,7 @@ def _compress(weights: Floats, variances: Floats, resolution: float) -> tuple[Fl
     return shares, means.ravel()
 
 
-def _levels(errors: Floats, resolution: float) -> tuple[Floats, Floats]:
+def interpolation_levels(errors: Floats, resolution: float) -> tuple[Floats, Floats]:
     """A few error bars, and each row's weights for interpolating a smooth function between them."""
     t = 2 * np.log(np.hypot(1, np.minimum(errors / np.sqrt(resolution), FAR)))
     middle, half = (t.max() + t.min()) / 2, np.ptp(t) / 2
@@ -92,8 +92,13 @@ def line_noise(terms: list[Term], rows: Rows, pool: Rows | None) -> tuple[Floats
             np.outer(shares, weights), np.outer(variances, scales), resolution
         )
         sums = _compress(np.outer(weights, weights), np.add.outer(scales, scales), resolution)
-        return _widen(blurs, weights, scales), _widen(blurs, *sums), one, one, one
+        return widen(blurs, weights, scales), widen(blurs, *sums), one, one, one
     pair_weights, _, pair_scales = law_mixture(law, _NOISE_NODES, difference=True)
     errors = rows.noise.bars.sds[:, 0]
-    twice = _widen(blurs, pair_weights, pair_scales)
-    return _widen(blurs, weights, scales), twice, errors, *_levels(errors, resolution / 2)
+    twice = widen(blurs, pair_weights, pair_scales)
+    return (
+        widen(blurs, weights, scales),
+        twice,
+        errors,
+        *interpolation_levels(errors, resolution / 2),
+    )

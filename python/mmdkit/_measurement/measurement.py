@@ -232,6 +232,7 @@ class Measurement:
             return None
         n, d = rows.values.shape
         pool = np.empty(0, dtype=np.intp) if self.pool is None else rows.spread(10 * n)
+        skews = np.empty(0) if rows.marks is None or rows.marks.skews is None else rows.marks.skews
         return _core.fit.NoisyDraws(
-            rows.noise.native(), np.eye(d) if to_model is None else to_model, pool
+            rows.noise.native(), np.eye(d) if to_model is None else to_model, pool, skews
         )

@@ -29,8 +29,12 @@ class _Symmetric(Univariate):
         loc = self._fixed.get("loc", centre[0])
         return {"loc": loc, "scale": self._scale_in_sds * math.hypot(spread[0], centre[0] - loc)}
 
-    def _start(self, x: Floats) -> Params:
-        return self._match(x) | self._fixed
+    def _atoms(self, p: Params, resolution: Resolution) -> Sites:
+        standard = p | {"loc": 0.0, "scale": 1.0}
+        rule = normal_rule(lambda z: p["scale"] * self._quantile(standard, z), resolution)
+        return Sites(
+            rule.spread / p["scale"] ** 2, self._quantile(standard, rule.a), rule.log_weight
+        )
 
     def _units(self, p: Params) -> Params:
         return {"loc": p["scale"], "scale": p["scale"]}
@@ -71,7 +75,7 @@ class Gaussian(_Symmetric):
         return Sites(np.ones(1))
 
     def _start(self, x: Floats) -> Params:
-        return match_inliers(x, self._match(x), self._fixed.get("loc")) | self._fixed
+        return match_inliers(x, super()._start(x), self._fixed.get("loc")) | self._fixed
 
 
 def match_inliers(x: Floats, rough: Params, loc: float | None) -> Params:
@@ -167,6 +171,7 @@ class StudentT(_Symmetric):
     loc: float | None = None
     scale: float | None = None
     _law = "student_t"
+    _atom_law = "student_t_atoms"
     _links: ClassVar = {"df": "log", "loc": "loc", "scale": "sd"}
     _scale_in_sds = 0.9
     _ladder: ClassVar = {1.0: 0.1, 3.0: 0.9}
@@ -195,6 +200,12 @@ class StudentT(_Symmetric):
         # The log precision has a long left tail when df is small, and changes fast on its right.
         root = math.sqrt(min(p["df"], 4))
         return Sites(np.arange(-6 - 14 / root, 6, 0.4 * root))
+
+    def _atoms(self, p: Params, resolution: Resolution) -> Sites:
+        rule, df = super()._atoms(p, resolution), p["df"]
+        values = np.clip(rule.b, -1e100, 1e100)
+        log_weight = rule.log_weight + (df + 1) / 2 * np.log1p(values**2 / df)
+        return rule._replace(b=values, log_weight=log_weight)
 
 
 def grow_range(x: Floats, least_gap: float) -> Params:
@@ -236,7 +247,7 @@ class Uniform(Univariate):
         return rng.uniform(params["low"], params["high"], n)
 
     def _cdf(self, p: Params, x: Floats) -> Any:
-        return np.clip((x - p["low"]) / max(p["high"] - p["low"], 1e-300), 0, 1)
+        return np.clip((x - p["low"]) / np.maximum(p["high"] - p["low"], 1e-300), 0, 1)
 
     def _quantile(self, p: Params, z: Floats) -> Any:
         return p["low"] + (p["high"] - p["low"]) * special.ndtr(z)

@@ -9,7 +9,8 @@ from .._typing import Floats
 
 _REACH = 5.6  # in normal scores; 2e-8 of a law lies beyond
 _SCORES = np.linspace(-_REACH, _REACH, 113)
-_LEGENDRE = np.polynomial.legendre.leggauss(4)
+_FINE = np.linspace(-_REACH, _REACH, 1121)
+_FEWEST = 2.5  # sites to a normal score
 _MOST_CELLS = 1024
 
 
@@ -29,11 +30,12 @@ class Resolution(NamedTuple):
     step: float  # in normal scores
     # The kernel's narrowest width, or None if it is at least about as wide as a step.
     width: float | None = None
+    finest: float = 0.01  # the spacing in normal scores below which sites are blurred instead
 
 
 def _spread(spacing: Floats, width: float) -> Floats:
     """A variance that blurs sites too far apart for the kernel, so that their sum stays smooth."""
-    return np.maximum((0.7 * np.minimum(spacing, 1e100)) ** 2 - width**2, 0)
+    return np.maximum((0.9 * np.minimum(spacing, 1e100)) ** 2 - width**2, 0)
 
 
 def normal_rule(place: Callable[[Floats], Floats], resolution: Resolution) -> Sites:
@@ -42,17 +44,19 @@ def normal_rule(place: Callable[[Floats], Floats], resolution: Resolution) -> Si
         count = round(2 * _REACH / resolution.step)
         z = (np.arange(count) - (count - 1) / 2) * resolution.step
         return Sites(z, log_weight=-(z**2) / 2)
-    # Gauss–Legendre panels of at most 1.4 scores and two widths, but fewer far in the tails.
-    step = _SCORES[1] - _SCORES[0]
-    most = 40 * step * np.exp(-((_SCORES[1:] - step / 2) ** 2) / 8)
-    panels = step / 1.4 + np.minimum(np.diff(place(_SCORES)) / (2 * resolution.width), most)
-    marks = np.append(0, np.cumsum(panels))
-    edges = np.interp(np.linspace(0, marks[-1], int(marks[-1]) + 2), marks, _SCORES)
-    halves = np.diff(edges)[:, None] / 2
-    z = (edges[:-1, None] + halves * (1 + _LEGENDRE[0])).ravel()
-    log_weight = np.log(halves * _LEGENDRE[1]).ravel() - z**2 / 2
-    spacing = np.repeat(np.diff(place(edges)) / 4, 4)
-    return Sites(z, log_weight=log_weight, spread=_spread(spacing, resolution.width))
+    # The trapezoid rule, in a coordinate in which sites are a width apart. They are never much
+    # closer than `finest` in normal scores, and that grows in the tails.
+    middles = (_SCORES[1:] + _SCORES[:-1]) / 2
+    slopes = np.maximum(np.diff(place(_SCORES)) / np.diff(_SCORES), 1e-300)
+    least = resolution.finest * np.exp(middles**2 / 8)
+    log_gaps = np.log(np.hypot(np.minimum(resolution.width, 1e3 * slopes) / slopes, least))
+    density = np.hypot(_FEWEST, np.exp(-np.interp(_FINE, middles, log_gaps)))
+    marks = np.append(0, np.cumsum(density[1:] + density[:-1])) * (_FINE[1] - _FINE[0]) / 2
+    count = int(marks[-1]) + 1
+    z = np.interp((np.arange(count) + 0.5) * marks[-1] / count, marks, _FINE)
+    steps = 1 / np.interp(z, _FINE, density)
+    spacing = steps * np.exp(np.interp(z, middles, np.log(slopes)))
+    return Sites(z, log_weight=np.log(steps) - z**2 / 2, spread=_spread(spacing, resolution.width))
 
 
 def count_rule(quantile: Callable[[Floats], Floats], resolution: Resolution) -> Sites:
@@ -73,6 +77,6 @@ def count_rule(quantile: Callable[[Floats], Floats], resolution: Resolution) -> 
     values = np.where(weights > 0, values, edges[..., :1])
     spread: Any = 0.0
     if resolution.width is not None:
-        spread = _spread(np.tile((runs > 2) * runs / 2, 2), resolution.width)
+        spread = _spread(np.tile((runs > 2) * runs * 0.4, 2), resolution.width)
     log_weight = np.log(weights, out=np.full_like(weights, -np.inf), where=weights > 0)
     return Sites(values, log_weight=log_weight, value=values, spread=spread)

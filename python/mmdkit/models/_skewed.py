@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
+from .._resistant.background import MOST_OUTLIERS
 from .._resistant.scale import centre_and_scale
 from .._storage import public
 from .._typing import Floats
@@ -16,6 +17,7 @@ from ._sites import Resolution, Sites, normal_rule
 from ._univariate import Univariate
 
 _LARGEST_SHAPE = 1e10
+_WIDEST_BLUR = 0.3  # of a positive node, over its value, which keeps it positive
 
 
 class _GammaLaw(Univariate):
@@ -144,7 +146,12 @@ class _LogLaw(Univariate):
         def place(z: Floats) -> Any:
             return np.log(self._quantile(p, z)) if space == "log" else self._quantile(p, z)
 
-        return normal_rule(place, resolution)
+        rule = normal_rule(place, resolution)
+        if space == "log":
+            return rule
+        # A far node moves by orders of magnitude, so its blur must move with it.
+        relative = np.minimum(np.sqrt(rule.spread) / place(rule.a), _WIDEST_BLUR)
+        return rule._replace(b=relative**2, spread=0.0)
 
 
 @public("mmdkit.models")
@@ -184,9 +191,6 @@ class LogNormal(_LogLaw):
         mu = centre[0] if self.mu is None else self.mu
         rough = {"loc": mu, "scale": math.hypot(spread[0], centre[0] - mu)}
         return dict(zip(self._links, match_inliers(logs, rough, self.mu).values(), strict=True))
-
-    def _start(self, x: Floats) -> Params:
-        return self._match(x) | self._fixed
 
     def _units(self, p: Params) -> Params:
         return {"mu": p["sigma"], "sigma": p["sigma"]}
@@ -241,7 +245,8 @@ class Pareto(_LogLaw):
         return {"shape": 1 / excess.mean() if excess.any() else shape, "scale": scale}
 
     def _start(self, x: Floats) -> Params:
-        return self._match(x) | self._fixed
+        parts = x[: 1 + int((1 - MOST_OUTLIERS) * len(x))], x
+        return self._best_stage([(self._match(part) | self._fixed, part) for part in parts], len(x))
 
     def _units(self, p: Params) -> Params:
         return {"shape": 1.0, "scale": 0.5 / p["shape"]}

@@ -11,6 +11,7 @@ from ...models._univariate import Univariate
 
 _MOST_TRIALS = 200
 _LONGEST_STEP = 2**20
+_FARTHEST = 2**10  # an integer that can move this far at no cost is not determined
 
 
 def search_integers(
@@ -56,3 +57,23 @@ def robust_deviance(x: Floats) -> Callable[[Univariate], float]:
         return float(-counts @ np.log(upper - below + 1e-3 * typical / len(x) + 1e-300))
 
     return loss
+
+
+def profile_errors(
+    model: Univariate, best: Params, deviance: Callable[[Univariate], float]
+) -> Params:
+    """For each free integer, an error from the first move that adds 4 to the deviance."""
+    least, errors = deviance(model._at(best)), {}
+
+    def rise(name: str, move: int) -> float:
+        try:
+            return deviance(model._at(best | {name: best[name] + move})) - least
+        except ValueError:  # out of range
+            return np.inf
+
+    for name in model._integers.keys() - model._fixed.keys():
+        move = 1
+        while (gain := min(rise(name, move), rise(name, -move))) < 4 and move < _FARTHEST:
+            move *= 2
+        errors[name] = np.inf if gain < 4 else move / np.sqrt(min(gain, 16 if move > 1 else np.inf))
+    return errors

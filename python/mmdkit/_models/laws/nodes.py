@@ -20,6 +20,7 @@ from ...models._base import Params
 from ...models._sites import Resolution, Sites
 from ...models._univariate import Univariate
 from ...noise._quadrature import is_scale_mixture
+from .skewed import skewed_objective
 
 _LINKS: dict[str, Any] = {"log": np.log, "logit": special.logit}
 _INVERSE_LINKS: dict[str, Any] = {
@@ -52,6 +53,8 @@ class NodeLaw:
     origin: float  # subtracted from the data, so that an offset costs no accuracy
     subset: Rows  # a sample of the data
     measurement: Measurement
+    resolution: Resolution | None = None  # if not that of the kernel with the noise
+    atoms: bool = False  # whether each node must stand for one true value
 
     @cached_property
     def _terms(self) -> Any:
@@ -60,6 +63,9 @@ class NodeLaw:
     def why_no_closed_form(self) -> str | None:
         if self.subset.noise is not None and not is_scale_mixture(self.subset.noise.laws[0]):
             return "noise must be Gaussian, Laplace or Student t"
+        noise, skewed = self.subset.noise, self.subset.marks and self.subset.marks.skews is not None
+        if noise and skewed and (self.measurement.pool is not None or not noise.gaussian):
+            return "asymmetric error bars must be Gaussian and paired"
         simple = self.model._smooth_nodes and self.subset.noise is None
         return None if simple or is_gaussian(self._terms) else "kernel must be Gaussian"
 
@@ -71,7 +77,11 @@ class NodeLaw:
         width, noise = narrowest(self._terms), self.subset.noise
         if noise is not None and noise.gaussian:
             width = np.hypot(width, noise.bars.sds.min())
-        sites = self.model._sites(self.pilot, Resolution(0.5, width), self.space)
+        resolution = self.resolution or Resolution(0.5, width)
+        if self.atoms:
+            sites = self.model._atoms(self.pilot, resolution)
+        else:
+            sites = self.model._sites(self.pilot, resolution, self.space)
         return site_table(sites, sites.value - self.origin)
 
     @cached_property
@@ -94,7 +104,8 @@ class NodeLaw:
         return np.flatnonzero([links[j] == "sd" for j in self._free])
 
     def _native(self, origin: Floats, basis: Floats) -> _core.models.NodeModel:
-        law, logs = self.model._law, self.space == "log"
+        law = (self.atoms and self.model._atom_law) or self.model._law
+        logs = self.space == "log"
         return _core.models.NodeModel(
             law, self._table, logs, origin, basis, 0 * origin, *_NO_COVARIATES
         )
@@ -108,12 +119,23 @@ class NodeLaw:
         """The pilot's nodes, as `NodeModel.nodes` gives them."""
         return self._native(self._phi, np.empty(0)).nodes(np.empty(0), 0)
 
+    def params(self, theta: Floats) -> Params:
+        phi = theta.copy()
+        phi[self.sds] **= 2
+        return self.quantities.describe(phi) | self.model._fixed
+
+    def table(self, theta: Floats) -> Floats:
+        """(3, 1 + p, count): the nodes' weights, means and variances, with weighted slopes in θ."""
+        nodes = self.native.nodes(theta, 0)
+        return np.concatenate([nodes[:, :1], self._affine[1].T @ nodes[:, 1:]], axis=1)
+
     @cached_property
     def _inflation(self) -> float:
         """How much wider the noise makes the law."""
         if self.subset.noise is None:
             return 1.0
-        return float(np.hypot(1, self.subset.typical_errors[0] / self.model._spread(self.pilot)))
+        noise = float(self.subset.typical_errors[0])
+        return float(np.hypot(1, noise / max(self.model._spread(self.pilot), 1e-6 * noise, 1e-300)))
 
     @cached_property
     def _affine(self) -> tuple[Floats, Floats, Floats]:
@@ -146,9 +168,12 @@ class NodeLaw:
         return np.asarray(np.clip(values - self.origin, -(FAR**2), FAR**2))
 
     def exact_objective(self, rows: Rows) -> Objective:
+        values = self.place(rows.values[:, 0])
+        if rows.noise is not None and rows.marks is not None and rows.marks.skews is not None:
+            bars = rows.noise.bars.sds[:, 0], rows.marks.skews[:, 0]
+            return skewed_objective(self.native, self._terms, values, rows.weights, *bars)
         noise = line_noise(self._terms, rows, self.measurement.pool)
-        model = self.native
-        return _core.models.LawObjective(model, self.place(rows.values[:, 0]), rows.weights, *noise)
+        return _core.models.LawObjective(self.native, values, rows.weights, *noise)
 
     def simulated_objective(self, rows: Rows, seed: int) -> Objective:
         model, values = self.native, self.place(rows.values[:, 0])

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..._data.coordinates import FAR, clip_far
 from ..._data.rows import Rows
+from ..._engine.pseudo_rows import draw_errors
 from ..._resistant.scale import centre_and_scale, mad
 from ..._typing import Floats
 from .callbacks import PATHWISE, SCORE, SECANT, SMALL_STEP, Unbounded
@@ -68,7 +69,7 @@ class Pilot:
         picks = np.tile(np.arange(len(rows)), self._copies)
         self._given = rows.covariates[picks] if self._conditional else len(picks)
         rng = np.random.default_rng([seed, 2])
-        self._errors = 0.0 if rows.noise is None else rows.noise.draw(picks, rng)
+        self._errors = draw_errors(rows, picks, rng)
         # The scale is that of the data, and later of a conditional model's residuals.
         self.centre, self.scale = centre_and_scale(rows.values)
         tied = _summaries(rows.values - self.centre, self.scale)[1] < 1.5 * self.scale
@@ -126,9 +127,9 @@ class Pilot:
         if self._conditional:
             self.scale = np.maximum(mad(self._about_centres(u)[0]), self._floor)
 
-    def approach(self) -> Floats:
+    def approach(self, u: Floats) -> Floats:
         """The u that matches the summaries, by reweighted Gauss–Newton steps in a trust region."""
-        u, radius = self.simulator.start, 2.0
+        radius = 2.0
         for _ in range(_MOST_STEPS):
             self._rescale(u)
             base = self._misfit(u)
