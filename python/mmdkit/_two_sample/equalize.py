@@ -132,7 +132,7 @@ def _common(x_sds: Floats, y_sds: Floats, divisible: Bools) -> list[Floats]:
     Leaving √n / 4 rows above it moves the mean embedding by well under its sampling error, and
     keeps one wild error bar from drowning the data.
     """
-    noisy = max(np.count_nonzero(x_sds.any(axis=0) | y_sds.any(axis=0)), 1)  # columns
+    noisy = int(np.sum(x_sds.any(axis=0) | y_sds.any(axis=0))) or 1  # columns
     tops = [np.sort(s, axis=0)[-1 - int(np.sqrt(len(s)) / (4 * noisy))] for s in (x_sds, y_sds)]
     return [
         np.broadcast_to(np.where(divisible, np.maximum(*tops), other_top), sds.shape)
