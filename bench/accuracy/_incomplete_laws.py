@@ -33,6 +33,15 @@ def measure(rng: Any, draw: Any, spoil: Any, n: int) -> tuple[dict[str, Any], di
         edge, softness = np.quantile(side * x, unseen) * side, rng.choice([0, 0.3]) * signal
         selection = partial(_cut, edge - 1e-6 * side * signal, side, softness)
         seen = np.flatnonzero(rng.random(count) < selection(x[:, None]))[:n]
+    # Outliers are placed by the whole population's range, or they would be ordinary values.
+    junk = x[:n, None].copy()
+    kind, bad = spoil(rng, junk, np.maximum(up, down)[seen, None], ["far clump", "diffuse", "code"])
+    junk = junk[:bad]
+    if selection is not None:  # and they must be where they could be seen
+        junk = np.where(
+            selection(junk)[:, None] < 1e-3, 2 * np.quantile(x, 0.5 + side * 0.25) - junk, junk
+        )
+        junk = junk[selection(junk) >= 1e-3]
     x, up, down, flagged = x[seen], up[seen], down[seen], np.zeros(n, dtype=bool)
     if limits:  # one for all rows, or one for each
         levels = np.clip(limits + rng.choice([0, 0.15]) * rng.normal(size=n), 0.01, 0.9)
@@ -41,12 +50,7 @@ def measure(rng: Any, draw: Any, spoil: Any, n: int) -> tuple[dict[str, Any], di
         x = np.where(flagged, side * bounds, x)
 
     X = x[:, None]
-    clean = X.copy()
-    kind, bad = spoil(rng, X, np.maximum(up, down)[:, None], ["far clump", "diffuse", "code"])
-    if selection is not None:  # an outlier must be one that could be seen
-        hidden = selection(X) < 1e-3
-        X[hidden] = np.where(np.arange(n) < bad, 2 * np.median(clean) - X[:, 0], x)[hidden, None]
-    flagged[:bad] = False
+    X[: len(junk)], flagged[: len(junk)] = junk, False
     X[rng.random(n) < min(gaps, 1 - 15 / n)] = np.nan
     arguments = {"X": X, "err": down if size else None, "err_plus": up if skew else None}
     arguments["upper" if side > 0 else "lower"] = flagged[:, None]

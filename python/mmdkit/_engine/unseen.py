@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._data.coordinates import clip_far
 from .._data.rows import Rows
 from .driver import FitResult
 from .pseudo_rows import Completion
@@ -18,7 +19,7 @@ def seen_share(
 ) -> tuple[float, float]:
     """The share of the population that was seen, and the standard error of its logarithm."""
     rows, phi = rows.evenly_weighted(_ROWS), result.loss.squared(result.solution.theta)
-    values, axes = np.linalg.eigh(result.solution.covariance)
+    values, axes = np.linalg.eigh(clip_far(np.nan_to_num(result.solution.covariance)))
     moves = (_REACH * axes * np.sqrt(np.abs(values))).T
     longest = 3 * result.loss.squared(result.loss.units)  # beyond which a model may be invalid
     moves /= np.maximum(np.abs(moves / longest).max(axis=1, keepdims=True, initial=0), 1)

@@ -12,11 +12,12 @@ from .._data.rows import PILOT_ROWS, Rows
 from .._engine import driver
 from .._engine.control import Control
 from .._engine.mmd import Objective
-from .._engine.pseudo_rows import Completion
+from .._engine.pseudo_rows import Completion, is_incomplete
 from .._engine.unseen import seen_share
 from .._input.marks import marks_of
 from .._measurement.selection import Selection, selected_pairing, unseen_notes
-from .._models.laws.edges import allow_for_edges
+from .._models.laws.edges import flag_hidden_edges
+from .._models.laws.lopsided import allow_for_lopsidedness
 from .._models.laws.model import allow_for_integers, law_draws, law_objective, law_pilot
 from .._models.laws.support import into_support
 from .._models.mixture.gaussian import gaussian_objective, gaussian_pilot
@@ -124,8 +125,11 @@ def _fit_law(
     result = driver.fit(
         law_pilot(law, data, grid, kernel, pairing, selection, control), data, control
     )
+    if result.refined:
+        allow_for_lopsidedness(law, result, is_incomplete(data.sample, selection))
     allow_for_integers(law, result)
-    allow_for_edges(law, result, selection, data.sample)
+    if selection is not None:
+        flag_hidden_edges(law, result, selection, data.sample)
     if data.rows is None:
         return result, None
     _, stderr, fitted = _estimated(law, result)

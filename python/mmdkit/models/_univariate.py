@@ -87,16 +87,22 @@ class Univariate(Model):
         core = min(int(MOST_OUTLIERS * len(x)), max(len(x) - _FEWEST_TRUSTED, 0) // 2)
         low, high = x[core] - self._discrete, x[-1 - core] + self._discrete
         kept = slice(np.searchsorted(x, low), np.searchsorted(x, high, "right"))
-        stages = []
+        stages, most = [], int(np.ceil((1 - MOST_OUTLIERS) * len(x)))
         for _ in range(16):
             p = self._match(x[kept]) | self._fixed
-            if kept.stop - kept.start >= len(x) / 2:
+            if kept.stop - kept.start >= most:
                 stages.append((p, x[kept]))
             ends = self._quantile(p, _KEPT)
             first = np.searchsorted(x, min(ends[0], low))
             before, kept = kept, slice(first, np.searchsorted(x, max(ends[1], high), "right"))
-            if abs(kept.start - before.start) + abs(kept.stop - before.stop) <= len(x) // 300:
+            if abs(kept.start - before.start) + abs(kept.stop - before.stop) > len(x) // 300:
+                continue
+            if kept.stop - kept.start >= most:
                 break
+            # A core that is tight by chance cannot grow, so it takes the densest majority.
+            first = int(np.argmin(x[most - 1 :] - x[: len(x) - most + 1]))
+            low, high = min(low, x[first]), max(high, x[first + most - 1])
+            kept = slice(np.searchsorted(x, low), np.searchsorted(x, high, "right"))
         return self._best_stage(stages, len(x)) if stages else p
 
     def _best_stage(self, stages: list[tuple[Params, Floats]], n: int) -> Params:

@@ -35,7 +35,7 @@ Terms = Callable[[Floats], tuple[Floats, Floats]]
 def _logarithm(probabilities: Floats, least: float = _TINY) -> tuple[Floats, Floats]:
     """With its gradient, from (n, 1 + p)."""
     values = np.maximum(probabilities[:, :1], least)
-    return np.log(values[:, 0]), probabilities[:, 1:] * ((values > least) / values)
+    return np.log(values[:, 0]), clip_far(probabilities[:, 1:] * ((values > least) / values))
 
 
 @dataclass(frozen=True)

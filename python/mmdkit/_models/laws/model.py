@@ -33,6 +33,7 @@ from .readings import SD, SIDE, VALUE, needs_nodes, readings_of
 from .start import centred, start_values
 from .trend import Trend
 
+_LONGEST_MOVE = 3.0  # of a pilot, in θ; further off, its nodes no longer stand for the law
 _CLIMBED_ROWS, _CLIMBS = 1000, 4
 _TREND_REACH = 3.0  # in about standard errors
 
@@ -111,6 +112,7 @@ class LawModel:
     def _problem(self, loss: Loss, nodes: NodeLaw) -> Problem["LawModel"]:
         def moved(theta: Floats) -> LawModel:
             """A scale that reached zero could not set a kernel."""
+            theta = loss.start + (theta - loss.start) / max(_gap(loss, theta) / _LONGEST_MOVE, 1)
             found = nodes.params(theta)
             scales = (name for name, link in self.law._links.items() if link == "sd")
             found |= {name: max(found[name], self.pilot[name] / 4) for name in scales}
