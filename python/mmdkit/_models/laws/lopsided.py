@@ -10,6 +10,7 @@ import numpy as np
 
 from ..._engine.driver import FitResult
 from ..._engine.losses import LikelihoodLoss
+from ..._typing import Floats
 from ...models._univariate import Univariate
 
 _REACH = 4.0  # in standard errors: where the deviance is measured. A parabola has 16 there.
@@ -19,13 +20,12 @@ _AT_EDGE, _ELSEWHERE = 9.0, 6.6
 _TRIALS = 4
 
 
-def _growth(result: FitResult[Any], column: int, side: int, edge: bool) -> float:
-    """Of one parameter's error, so that the deviance rules out all beyond four on that side."""
+def _growth(result: FitResult[Any], direction: Floats, edge: bool) -> float:
+    """Of an error that is this `direction` in φ, so that the deviance rules out four of them."""
     loss, theta = result.loss, result.loss.off_zero(result.solution.theta, 0)[0]
     assert isinstance(loss, LikelihoodLoss)
-    covariance, wanted = result.solution.covariance, _AT_EDGE if edge else _ELSEWHERE
-    errors = np.sqrt(np.abs(np.diag(covariance))) + 1e-150
-    move = side * _REACH * covariance[column] / errors[column]
+    move, wanted = _REACH * direction, _AT_EDGE if edge else _ELSEWHERE
+    errors = np.sqrt(np.abs(np.diag(result.solution.covariance))) + 1e-150
     move[loss.sds] /= 2 * np.sqrt(theta**2 + errors)[loss.sds]
     top, factor = loss.on_sample(theta)[0], 1.0
     for _ in range(_TRIALS):
@@ -42,12 +42,15 @@ def _growth(result: FitResult[Any], column: int, side: int, edge: bool) -> float
 
 def allow_for_lopsidedness(law: Univariate, result: FitResult[Any], incomplete: bool) -> None:
     free = [name for name in law._links if name in law._names and name not in law._fixed]
+    covariance = result.solution.covariance
+    errors, least = np.sqrt(np.abs(np.diag(covariance))) + 1e-150, 1.0
+    if len(free) == len(law._edges) == 2:  # under much noise, only the square of the width shows
+        least = _growth(result, errors * [law._edges[name] for name in free], True)
     for column, name in enumerate(free):
-        sides = [-1, 1] if incomplete else [law._edges[name]] if name in law._edges else []
-        growth = max(
-            (_growth(result, column, side, side == law._edges.get(name)) for side in sides),
-            default=1.0,
-        )
+        outward, growth = law._edges.get(name), least
+        for side in [-1, 1] if incomplete else [outward] if outward else []:
+            direction = side * covariance[column] / errors[column]
+            growth = max(growth, _growth(result, direction, side == outward))
         estimates, at = result.estimates, result.estimates.positions(name)
         estimates.errors[name] = np.asarray(growth * estimates.errors[name])
         estimates.covariance[at] *= growth
