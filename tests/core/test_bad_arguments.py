@@ -78,9 +78,9 @@ def use_everything():
     for solver in ("exact", "sgd"):
         mk.DeconvolutionMixture(1, solver=solver, refine=False, **brief).fit(x, err=err)
         mk.MMDEstimator(mk.models.Gaussian(), solver=solver, **brief).fit(line)
-        mk.MMDRegressor(solver=solver, **brief).fit(x, y[:, 0])
+        mk.MMDRegressor(solver=solver, refine=False, **brief).fit(x, y[:, 0])
     mk.DeconvolutionMixture(2, **brief).fit(x, err=err)
-    mk.MMDRegressor("poisson", **brief).fit(x, rng.poisson(3, 60))
+    mk.MMDRegressor("poisson", refine=False, **brief).fit(x, rng.poisson(3, 60))
     mk.MMDClassifier(**brief).fit(x, y[:, 0] > 0)
     mk.MMDEstimator(mk.models.MultivariateGaussian(mean=[0, 0]), solver="sgd", **brief).fit(x)
     simulator = mk.models.Simulator(lambda p, n, rng: rng.normal(p["a"], 1, n), {"a": 0.0})

@@ -66,7 +66,7 @@ def _judging(law: Regression, rows: Sample, trusted: Floats) -> tuple[Regression
     scores = law.tail_scores(rows.y, eta, law.dispersions(rows.X))
     if law.free_dispersion and not isinstance(law.family, Poisson):
         dof = max(float(rows.weights @ trusted) - len(law.coef), 1)
-        leniency = float(special.stdtrit(dof, special.ndtr(HALF_TRUST)) / HALF_TRUST)
+        leniency = float(special.stdtrit(dof, float(special.ndtr(HALF_TRUST))) / HALF_TRUST)
     near = np.mean((scores > TAPER[0] * leniency) & (scores < 2 * TAPER[0] * leniency))
     leniency *= 1 - (1 - _STRICTEST) * min(float(near) / _CROWDED, 1)
     return replace(law, leniency=leniency), np.where(scores < IMPOSSIBLE, scores / leniency, scores)
