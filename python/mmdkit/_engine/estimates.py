@@ -99,6 +99,16 @@ class Estimates:
         """(n, 2): the limits of a line about its value, at these distances from its pivot."""
         return np.outer(np.sqrt(self.line_variances(design)) * self.multiplier(level), [-1, 1])
 
+    def widen(self, extra: Floats) -> None:
+        """Add the positive part of a matrix to the covariance."""
+        scale = np.sqrt(np.abs(np.diag(self.covariance)) + np.abs(np.diag(extra))) + 1e-150
+        values, axes = np.linalg.eigh(extra / scale / scale[:, None])
+        root = scale[:, None] * axes * np.sqrt(np.maximum(values, 0))
+        self.covariance[:] += root @ root.T
+        for name, error in self.errors.items():
+            added = np.linalg.norm(root[self.positions(name)], axis=1).reshape(error.shape)
+            self.errors[name] = np.asarray(np.hypot(error, added))
+
     def flag_slopes(self, columns: Any, reason: str) -> None:
         """Mark some slopes of a regression as not determined, and with them its intercept."""
         self.flag("coef", columns, reason)

@@ -28,13 +28,15 @@ from .._models.mixture.stages import Request
 from .._models.mixture.starts import regression_starts
 from .._storage import public
 from .._typing import Bools, Data, Floats, Seed
-from .base import Fitted, has_error_bars
+from .base import Fitted, estimate_attributes, has_error_bars
 from .columns import position
 from .goodness import GoodnessOfFitResult
 from .latent import LatentEstimator
 from .line import (
+    allow_for_few_rows,
     check_room_to_miss,
     checked_columns,
+    complete_inliers,
     covariate_design,
     flag_slopes,
     read_scatter,
@@ -229,15 +231,15 @@ class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: igno
                 _had_error_bars=had_error_bars,
                 _drawn=drawn,
             )
-            rows, trend = data.sample, fitted.result.model.law.scatter_trend
-            if fitted.outlier_scores is not None and data.rows is not None:
-                rows = data.rows.take(
-                    np.flatnonzero((fitted.outlier_scores <= 0.5) & (data.rows.weights > 0))
-                )
-            factors, count = 1.0 if trend is None else trend(rows), table.d + self.fit_intercept
-            fitted.attributes["_reduced_chi2"] = reduced_chi2(
-                rows, noisy, fitted.attributes, factors, count
+            rows, estimates, model = (
+                complete_inliers(data, fitted.outlier_scores),
+                fitted.result.estimates,
+                fitted.result.model,
             )
+            if fitted.result.refined and self.fit_intercept:
+                allow_for_few_rows(rows, noisy, estimates, model)
+            chi2 = reduced_chi2(rows, noisy, estimates, model.law, table.d + self.fit_intercept)
+            fitted.attributes.update(estimate_attributes(estimates), _reduced_chi2=chi2)
             return fitted
 
         return solve

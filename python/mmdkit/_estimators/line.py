@@ -1,6 +1,6 @@
 """Sets a line with errors in the variables up for the engine, and collects what it found."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,10 +10,13 @@ from .._engine.control import Control
 from .._engine.estimates import Estimates
 from .._input import Table, check_choice, check_not_rescaled, check_number, reject_rows
 from .._models.mixture.far_rows import FarRows
+from .._models.mixture.few_rows import MOST_ROWS, unknown_scatter
 from .._models.mixture.fitted import FittedMixture
 from .._models.mixture.likelihood import NoisyMixture
 from .._models.mixture.model import MixtureModel
 from .._models.mixture.parameters import Parametrisation
+from .._models.mixture.quantities import pivot
+from .._models.mixture.scatter_trend import ScatterTrend
 from .._models.mixture.search import check_size, search_rows
 from .._models.mixture.stages import Request
 from .._resistant.design import Design, whiten
@@ -116,27 +119,60 @@ def scatter_slopes(law: NoisyMixture, noisy: Bools) -> Floats:
     return slopes
 
 
-def reduced_chi2(
-    rows: Rows, noisy: Bools, fit: dict[str, Any], factors: Floats | float, n_fitted: int
-) -> float:
-    """Σ residual² / variance over the complete rows, by their degrees of freedom. `factors`
-    multiply the scatter's variance."""
-    slopes = np.append(-fit["coef_"][noisy], 1)
-    residuals = (
-        rows.recentred().values @ slopes
-        - rows.covariates @ fit["coef_"][~noisy]
-        - fit["intercept_"]
-    )
-    variances = np.broadcast_to(fit["scatter_"] ** 2 * factors, len(rows))
+def _residuals(rows: Rows, noisy: Bools, estimates: Estimates) -> tuple[Floats, Floats]:
+    """Of the measured rows about the line, and the variances of their errors."""
+    coef = estimates.value("coef")
+    slopes, variances = np.append(-coef[noisy], 1), np.zeros(len(rows))
+    residuals = rows.recentred().values @ slopes - rows.covariates @ coef[~noisy]
     if rows.noise is not None:
         bars, slopes = rows.noise.bars, slopes * rows.noise.sizes
-        variances = variances + (
+        variances += (
             bars.values @ slopes @ slopes if bars.correlated else bars.values**2 @ slopes**2
         )
-    weights = rows.weights * (rows.marks is None or ~rows.marks.kinds.any(axis=1)) * (variances > 0)
-    size = rows.size * weights.sum() / rows.weights.sum()
-    if size <= n_fitted:
+    return residuals - estimates.value("intercept"), variances
+
+
+def complete_inliers(data: Dataset, scores: Floats | None) -> Rows:
+    """Of the sample, if the rows are not in memory."""
+    rows = data.sample if data.rows is None else data.rows
+    kept = (rows.weights > 0) & (scores is None or scores <= 0.5)
+    kept &= rows.marks is None or ~rows.marks.kinds.any(axis=1)
+    return rows if kept.all() else rows.take(np.flatnonzero(kept))
+
+
+def reduced_chi2(
+    rows: Rows, noisy: Bools, estimates: Estimates, law: NoisyMixture, n_fitted: int
+) -> float:
+    """Σ residual² / variance, by its degrees of freedom."""
+    if not len(rows) or rows.size <= n_fitted:
         return np.nan
-    return float(
-        np.average(residuals**2 / (variances + 1e-300), weights=weights) * size / (size - n_fitted)
+    residuals, variances = _residuals(rows, noisy, estimates)
+    variances += estimates.value("scatter") ** 2 * (
+        1 if law.scatter_trend is None else law.scatter_trend(rows)
     )
+    squares = np.divide(
+        residuals**2, variances, out=np.full(len(rows), np.nan), where=variances > 0
+    )
+    return float(np.average(squares, weights=rows.weights) * rows.size / (rows.size - n_fitted))
+
+
+def allow_for_few_rows(rows: Rows, noisy: Bools, estimates: Estimates, model: MixtureModel) -> None:
+    if (
+        model.known_scatter
+        or model.through_origin
+        or not rows.varied_noise
+        or not len(rows)
+        or rows.size > MOST_ROWS
+        or model.subset.marks
+    ):
+        return
+    rows, law = rows.tidy().evenly_weighted(round(rows.size)), model.law
+    x, centre = np.empty((len(rows), len(noisy))), pivot(noisy, law.coordinates)
+    x[:, np.argsort(~noisy, kind="stable")] = ScatterTrend.flat(
+        law.coordinates, law.mixture
+    ).covariates(rows)
+    excess = unknown_scatter(x, *_residuals(rows, noisy, estimates), estimates.value("scatter"))
+    reach = np.zeros((len(estimates.covariance), len(excess)))
+    reach[estimates.positions("_height", "coef")] = np.eye(len(excess))
+    reach[estimates.positions("intercept")] = np.append(1, -centre)
+    estimates.widen(reach @ excess @ reach.T)

@@ -239,8 +239,7 @@ class MMDRegressor(RegressorMixin, RegressorIntervals):  # type: ignore[misc]
         family, trend = FAMILIES[self._family], self._scale_trend
         factors = 1 if trend is None else ScaleTrend(**trend)(covariates)
         if self._plain_law is not None and (of_line := self._plain_law["scatter_trend"]):
-            in_order = covariates[:, np.argsort(~self._drawn[:-1], kind="stable")]
-            factors = np.sqrt(ScatterTrend(**of_line).at(in_order - of_line["centre"]))
+            factors = np.sqrt(ScatterTrend(**of_line).at_true(covariates, self._drawn[:-1]))
         return family, _dispersion(family, self.scale_ * factors)
 
     def predict(

@@ -11,11 +11,11 @@ from scipy.stats import rankdata
 
 from .._estimators import DeconvolutionMixture
 from .._estimators.columns import positions
-from .._input import check_number
+from .._input import Marks, check_number
 from .._typing import Data
 from . import _style as style
-from ._density import draw_density, simulated_measurements
-from ._rows import ellipses, point_look
+from ._density import draw_density, measurements
+from ._rows import draw_limits, ellipses, point_look
 
 _MOST_COLUMNS = 10
 _MOST_POINTS = 20_000
@@ -30,6 +30,7 @@ def corner(
     columns: Sequence[int | str] | None = None,
     level: float = 0.95,
     axes: Any = None,
+    **cells: Data,
 ) -> Any:
     """Each column's `density` on the diagonal, and below it the components over the measurements.
 
@@ -46,6 +47,8 @@ def corner(
     level : float, default 0.95
         The share of a component inside its ellipse, and the level of the bands.
     axes : (m, m) array of matplotlib.axes.Axes, optional
+    **cells : array-like
+        Limits and asymmetric error bars, as for `density`.
 
     Returns
     -------
@@ -58,27 +61,30 @@ def corner(
     (2, 2)
     """
     style.check_type("fit", fit, DeconvolutionMixture, "a fitted DeconvolutionMixture")
-    table, level = fit._read_new(X), check_number("level", level, 0, 1)
+    table, level = fit._read_new(X, gaps=True), check_number("level", level, 0, 1)
     chosen = range(table.d) if columns is None else columns
     shown = positions("columns", chosen, fit._columns, table.d)
     if (m := len(shown)) > _MOST_COLUMNS:
         raise ValueError(f"{m} columns are too many; choose up to {_MOST_COLUMNS} with columns=")
     if axes is not None and np.shape(axes) != (m, m):
         raise ValueError(f"axes has shape {np.shape(axes)}, but {m} columns need {(m, m)}")
-    simulated = simulated_measurements(fit, X, err, err_cov)
+    data = measurements(fit, X, cells | {"err": err, "err_cov": err_cov})
     if axes is None:
         side = max(2.6 * m, 6.4)
         axes = plt.subplots(m, m, figsize=(side, side), layout="constrained", squeeze=False)[1]
     axes, names = np.asarray(axes), [style.label(fit._columns, at, f"x{at}") for at in shown]
     for i, at in enumerate(shown):
-        draw_density(style.axes(axes[i, i]), fit, table.values, simulated, at, level)
+        draw_density(style.axes(axes[i, i]), fit, data, at, level)
         axes[i, i].set_yticks([])
 
-    points = table.values[style.some_rows(table.n, _MOST_POINTS)]
+    picked = style.some_rows(table.n, _MOST_POINTS)
+    points, marks = table.values[picked], data.rows.marks and data.rows.marks.take(picked)
     for j, i in combinations(range(m), 2):
         ax, pair = axes[i, j], [shown[j], shown[i]]
         ax.set(xlim=axes[j, j].get_xlim(), ylim=axes[i, i].get_xlim())
         ax.plot(*points[:, pair].T, "o", color=style.GREY, zorder=1, **point_look(len(points)))
+        if marks is not None:
+            draw_limits(ax, points[:, pair], Marks(marks.kinds[:, pair]))
         means, covariances = fit.means_[:, pair], fit.covariances_[:, pair][:, :, pair]
         peaks = fit.weights_**2 / (np.abs(np.linalg.det(covariances)) + np.finfo(float).tiny)
         look = {

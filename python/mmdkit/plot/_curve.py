@@ -5,22 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from .._estimators import CurveRegressor
-from .._estimators.regression_rows import undo_conditioning
-from .._input import ErrorBars, Table
+from .._input import Table
 from .._typing import Data, Floats
-from ._judged import Judged
+from ._judged import Judged, judged_rows
 
 
-def judge_curve(fit: CurveRegressor, X: Data, y: Data, *bars: Data) -> Judged:
-    rows = fit._rows(X, y, dict(zip(("x_err", "y_err", "err_cov"), bars, strict=True)))
-    values, sizes = undo_conditioning(rows, fit._drawn)
-    errors, flagged = (
-        None if sizes is None else ErrorBars(sizes),
-        fit._law.outlier_scores(rows) > 0.5,
-    )
-    return Judged(
-        rows, values, errors, flagged, fit._columns if fit._levels is None else fit._feature_names
-    )
+def judge_curve(fit: CurveRegressor, X: Data, y: Data, cells: dict[str, Data]) -> Judged:
+    rows = fit._rows(X, y, cells)
+    return judged_rows(fit, rows, fit._law.outlier_scores(rows) > 0.5)
 
 
 class Section(NamedTuple):

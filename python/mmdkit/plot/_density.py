@@ -1,32 +1,51 @@
 """The latent density over the noisy data."""
 
+from typing import NamedTuple
+
 import numpy as np
 from matplotlib.axes import Axes
 from scipy.ndimage import gaussian_filter1d
 
+from .._data.rows import Rows
 from .._estimators import DeconvolutionMixture
+from .._estimators.base import has_error_bars
 from .._estimators.columns import position
-from .._input import check_number
+from .._input import Marks, check_number
+from .._models.mixture.completion import completed
 from .._models.mixture.search import simulation
+from .._models.mixture.unseen import draw_until_seen
 from .._typing import Data, Floats
 from . import _style as style
+from ._rows import draw_limits
 
 _SIMULATED_ROWS = 200_000
 _STEPS = 10  # of the curve of the fit with noise, in each bin
 
 
-def simulated_measurements(
-    fit: DeconvolutionMixture, X: Data, err: Data, err_cov: Data
-) -> Floats | None:
-    """Draws of the fit with noise, if there are error bars."""
-    if err is None and err_cov is None:
-        return None
-    rows, rng = (
-        fit._rows(X, {"err": err, "err_cov": err_cov}, measured=True),
-        np.random.default_rng(0),
+class Measurements(NamedTuple):
+    rows: Rows  # as they were given
+    values: Floats  # with draws from the fit in their limits and gaps
+    simulated: Floats | None  # draws of the fit with noise and selection, if there are error bars
+
+
+def measurements(fit: DeconvolutionMixture, X: Data, cells: dict[str, Data]) -> Measurements:
+    rows, rng = fit._rows(X, cells, measured=False), np.random.default_rng(0)
+    whole, selection = completed(fit._law.law, rows, 1, rng), fit._selection(rows)
+    if not has_error_bars(cells) and selection is None:
+        return Measurements(rows, whole.values, None)
+    if selection is not None:
+        count = 1 + _SIMULATED_ROWS // len(rows)
+        return Measurements(
+            rows,
+            whole.values,
+            draw_until_seen(fit._law.law, whole, selection, min(count, 100))[0].rows.values,
+        )
+    simulate = simulation(fit._law, whole, fit.noise_pairing_)
+    return Measurements(
+        rows,
+        whole.values,
+        simulate(whole.take(rng.integers(len(rows), size=_SIMULATED_ROWS)), rng).values,
     )
-    simulate = simulation(fit._law, rows, fit.noise_pairing_)
-    return simulate(rows.take(rng.integers(len(rows), size=_SIMULATED_ROWS)), rng).values
 
 
 def _smooth_density(draws: Floats, edges: Floats) -> tuple[Floats, Floats]:
@@ -40,17 +59,32 @@ def _smooth_density(draws: Floats, edges: Floats) -> tuple[Floats, Floats]:
 
 
 def draw_density(
-    ax: Axes, fit: DeconvolutionMixture, X: Floats, simulated: Floats | None, at: int, level: float
+    ax: Axes, fit: DeconvolutionMixture, data: Measurements, at: int, level: float
 ) -> None:
-    values, means = X[:, at], fit.means_[:, at]
+    values, means, simulated, marks = (
+        data.values[:, at],
+        fit.means_[:, at],
+        data.simulated,
+        data.rows.marks,
+    )
+    filled = marks is not None and marks.kinds[:, at].any()
     view = style.limits(values, means, reach=1)  # long tails would crowd the peaks together
     sds = np.sqrt(fit.covariances_[:, at, at])
     around_peaks = means + np.linspace(-4, 4, 41)[:, None] * sds
     grid = np.union1d(np.linspace(*view, 300), np.clip(around_peaks, *view))
-    latent, band = fit.marginal(at)._density_band(grid[:, None], level)
+    latent, band = (fit if fit.n_features_in_ == 1 else fit.marginal(at))._density_band(
+        grid[:, None], level
+    )
 
     heights, edges = style.histogram(values, view, len(values))
-    ax.stairs(heights, edges, fill=True, color=style.GREY, alpha=0.35, label="measured")
+    ax.stairs(
+        heights,
+        edges,
+        fill=True,
+        color=style.GREY,
+        alpha=0.35,
+        label="measured" + ", or filled in" * bool(filled),
+    )
     if simulated is not None:
         points, noisy = _smooth_density(simulated[:, at], edges)
         noisy *= fit.inlier_fraction_
@@ -62,6 +96,9 @@ def draw_density(
     # A component of almost no width would otherwise flatten everything else.
     top = max(heights.max(), min(np.minimum(band[:, 1], 1.3 * latent).max(), 3 * heights.max()))
     ax.set(xlim=view, ylim=(0, 1.02 * top))
+    if marks is not None:
+        feet = np.column_stack([data.rows.values[:, at], np.full(len(values), 0.02 * top)])
+        draw_limits(ax, feet, Marks(marks.kinds[:, [at, at]] * np.int8([1, 0])))
     style.mark_beyond(ax, values, np.zeros(len(values)))
 
 
@@ -74,6 +111,7 @@ def density(
     column: int | str = 0,
     level: float = 0.95,
     ax: Axes | None = None,
+    **cells: Data,
 ) -> Axes:
     """The latent density with its confidence band, over the histogram of the noisy data.
 
@@ -90,6 +128,8 @@ def density(
     level : float, default 0.95
         Of the pointwise band.
     ax : matplotlib.axes.Axes, optional
+    **cells : array-like
+        Limits and asymmetric error bars, as for ``fit``. Limits are drawn as arrows.
 
     Returns
     -------
@@ -102,9 +142,10 @@ def density(
     >>> ax = mk.plot.density(fit, X, err=0.6)
     """
     style.check_type("fit", fit, DeconvolutionMixture, "a fitted DeconvolutionMixture")
-    table, level = fit._read_new(X), check_number("level", level, 0, 1)
-    at = position(column, fit._columns, table.d)
-    simulated = simulated_measurements(fit, X, err, err_cov)
-    ax = style.axes(ax)
-    draw_density(ax, fit, table.values, simulated, at, level)
+    data, level = (
+        measurements(fit, X, cells | {"err": err, "err_cov": err_cov}),
+        check_number("level", level, 0, 1),
+    )
+    at, ax = position(column, fit._columns, data.values.shape[1]), style.axes(ax)
+    draw_density(ax, fit, data, at, level)
     return style.finish_above(ax, style.label(fit._columns, at, "value"), "density")

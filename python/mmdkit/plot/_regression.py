@@ -30,6 +30,13 @@ def _covariances(bars: ErrorBars | None, onto: Floats, n: int) -> Floats | None:
     return np.broadcast_to(np.where(np.eye(2), np.abs(found), found), (n, 2, 2))
 
 
+def _scatter(fit: Any, X: Floats) -> Floats:
+    """Of a line, at true values."""
+    trend, noisy = fit._law.law.scatter_trend, fit._drawn[:-1]
+    factors = np.ones(len(X)) if trend is None else trend.at_true(X, noisy)
+    return np.asarray(fit.scatter_ * np.sqrt(factors))
+
+
 def regression(
     fit: ErrorsInVariablesRegressor | CurveRegressor | MMDRegressor,
     X: Data,
@@ -41,6 +48,7 @@ def regression(
     column: int | str = 0,
     level: float = 0.95,
     ax: Axes | None = None,
+    **cells: Data,
 ) -> Axes:
     """The fitted line with its band and intrinsic scatter, over the data and flagged outliers.
 
@@ -58,6 +66,8 @@ def regression(
     level : float, default 0.95
         Of the pointwise band.
     ax : matplotlib.axes.Axes, optional
+    **cells : array-like
+        Limits and asymmetric error bars, as for ``fit``. Limits are drawn as arrows.
 
     Returns
     -------
@@ -71,9 +81,8 @@ def regression(
     >>> ax = mk.plot.regression(fit, table.X, table.y, **bars)
     """
     level = check_number("level", level, 0, 1)
-    rows = (judge_curve if isinstance(fit, CurveRegressor) else judge)(
-        fit, X, y, x_err, y_err, err_cov
-    )
+    cells |= {"x_err": x_err, "y_err": y_err, "err_cov": err_cov}
+    rows = (judge_curve if isinstance(fit, CurveRegressor) else judge)(fit, X, y, cells)
     exact = not isinstance(fit, ErrorsInVariablesRegressor | CurveRegressor)
     if isinstance(fit, MMDClassifier) or (exact and fit._family != "gaussian"):
         raise ValueError("fit is not of the gaussian family, but this plot shows straight lines")
@@ -97,7 +106,7 @@ def regression(
         (line, band, sds), text = section(fit, along.values, level), "curve"
     else:
         line, band = fit.predict(along), fit.confidence_band(along, level)
-        sds = np.sqrt(family_of(fit, along.values)[1]) if exact else scatter
+        sds = np.sqrt(family_of(fit, along.values)[1]) if exact else _scatter(fit, along.values)
         stderr = fit.coef_stderr_[at]
         text = f"slope {rounded(slopes[at], stderr)} ± {stderr:#.2g}"
     band = np.clip(band, *up)
@@ -116,7 +125,9 @@ def regression(
         **look,
     )
     ax.plot(grid, line - sds, "--", lw=1, **look)
-    draw_rows(ax, points, _covariances(rows.bars, onto, len(points)), rows.flagged)
+    draw_rows(
+        ax, points, _covariances(rows.bars, onto, len(points)), rows.flagged, rows.marks_along(at)
+    )
     xlabel = style.label(names, at, "x" if p == 1 else f"x{at}")
     ylabel = style.label([getattr(y, "name", None) or None], 0, "y")
     ylabel += ", at the other columns' medians" * (p > 1)

@@ -7,6 +7,7 @@ from scipy import special
 from .._estimators import CurveRegressor, ErrorsInVariablesRegressor, intervals
 from .._estimators.columns import position
 from .._input import Table, check_number
+from .._input.marks import LOWER, UPPER
 from .._models.mixture.prediction import response_moments
 from .._typing import Data, Floats
 from . import _style as style
@@ -55,6 +56,7 @@ def residuals(
     column: int | str | None = None,
     level: float = 0.95,
     ax: Axes | None = None,
+    **cells: Data,
 ) -> Axes:
     """Standardised residuals, with a smoother through those that are not outliers.
 
@@ -72,6 +74,8 @@ def residuals(
     level : float, default 0.95
         Of the smoother's pointwise band.
     ax : matplotlib.axes.Axes, optional
+    **cells : array-like
+        Limits and asymmetric error bars, as for ``fit``. Limits are drawn as arrows.
 
     Returns
     -------
@@ -85,33 +89,40 @@ def residuals(
     >>> ax = mk.plot.residuals(fit, table.X, table.y, **bars)
     """
     level = check_number("level", level, 0, 1)
+    cells |= {"x_err": x_err, "y_err": y_err, "err_cov": err_cov}
     if isinstance(fit, CurveRegressor):
         if offset is not None:
             raise ValueError("a CurveRegressor takes no offset; subtract it from y")
-        judged, law = judge_curve(fit, X, y, x_err, y_err, err_cov), fit._law
+        judged, law = judge_curve(fit, X, y, cells), fit._law
         found = law.describe(judged.rows)
         mean, standardised = found.expected * law.law.axes.y_scale, found.normal_scores
     else:
-        judged = judge(fit, X, y, x_err, y_err, err_cov, offset=offset)
+        judged = judge(fit, X, y, cells, offset)
         mean, variance = _moments(fit, judged)
         standardised = (judged.values[:, -1] - mean) / np.sqrt(variance)
     p = judged.values.shape[1] - 1
-    x, xlabel = mean, "fitted value"
+    x, xlabel, at = mean, "fitted value", None
     if column is not None or p == 1:
         at = position(column or 0, judged.names, p)
         x, xlabel = judged.values[:, at], style.label(judged.names, at, "x" if p == 1 else f"x{at}")
     inliers = judged.flagged if judged.flagged.all() else ~judged.flagged
     across = style.limits(x, inliers=inliers)
     up = style.limits(standardised, np.array([-2.0, 2.0]))
+    marks, expected = judged.marks_along(at), standardised
+    if marks is not None:  # a limit stands for the mean of the normal tail beyond it
+        inliers = inliers & ~marks.gaps[:, 1] & (marks.kinds[:, 0] == 0)
+        signs = 1.0 * (marks.kinds[:, 1] == LOWER) - (marks.kinds[:, 1] == UPPER)
+        tails = signs * np.sqrt(2 / np.pi) / special.erfcx(signs * standardised / np.sqrt(2))
+        expected = np.where(signs != 0, tails, standardised)
     used = np.flatnonzero(inliers & style.within(x, across))
     used = used[style.some_rows(len(used), _MOST_SMOOTHED)]
-    grid, curve, errors = _smooth(x[used], standardised[used])
+    grid, curve, errors = _smooth(x[used], expected[used])
     reach = special.ndtri((1 + level) / 2) * errors
 
     ax = style.axes(ax)
     ax.set(xlim=across, ylim=up)
     ax.axhline(0, color=style.BLACK, lw=0.8)
-    draw_rows(ax, np.column_stack([x, standardised]), None, judged.flagged)
+    draw_rows(ax, np.column_stack([x, standardised]), None, judged.flagged, marks)
     ax.plot(grid, curve, color=style.BLUE, lw=2, zorder=3, label="smoother")
     ends, text = (curve - reach, curve + reach), f"{100 * level:g}% band"
     ax.fill_between(grid, *ends, color=style.BLUE, alpha=0.25, lw=0, zorder=3, label=text)

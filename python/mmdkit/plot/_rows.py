@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
+from .._input.marks import UPPER, Marks
 from .._typing import Bools, Floats, Ints
 from . import _style as style
 
@@ -33,8 +34,42 @@ def point_look(n: int) -> dict[str, Any]:
     return {"ms": size, "mew": 0, "alpha": alpha, "rasterized": n > _MOST_BARS}
 
 
-def draw_rows(ax: Axes, points: Floats, covariances: Floats | None, flagged: Bools) -> None:
+def draw_limits(ax: Axes, points: Floats, marks: Marks) -> None:
+    """An arrow from each limit, towards the values that it allows. `marks` are of the two axes."""
+    at, axis = np.nonzero(marks.limits)
+    at, axis = (part[style.some_rows(len(at), _MOST_BARS)] for part in (at, axis))
+    if at.size:
+        arrows = np.eye(2)[axis] * np.where(marks.kinds[at, axis] == UPPER, -1, 1)[:, None]
+        look = {
+            "scale": 7,
+            "scale_units": "inches",
+            "units": "inches",
+            "width": 0.008,
+            "headwidth": 5,
+        }
+        ax.quiver(*points[at].T, *arrows.T, color="0.4", alpha=point_look(len(at))["alpha"], **look)
+        ax.plot([], [], ls="", marker=r"$\downarrow$", color="0.4", label="limits")
+
+
+def draw_rows(
+    ax: Axes, points: Floats, covariances: Floats | None, flagged: Bools, marks: Marks | None = None
+) -> None:
     """`points` are (n, 2), and their errors' `covariances` (n, 2, 2). The axes' limits are set."""
+    sides = np.ones((len(points), 2, 2))  # by axis, then downwards and upwards
+    if marks is not None:
+        if marks.gaps.any():
+            at = np.flatnonzero(~marks.gaps.any(axis=1))
+            return draw_rows(
+                ax,
+                points[at],
+                None if covariances is None else covariances[at],
+                flagged[at],
+                marks.take(at),
+            )
+        draw_limits(ax, points, marks)
+        sides = ~marks.limits[:, :, None] * (
+            sides if marks.skews is None else 1 + marks.skews[:, :, None] * [-1, 1]
+        )
     shown = style.within(points[:, 0], ax.get_xlim()) & style.within(points[:, 1], ax.get_ylim())
     kept, odd = (np.flatnonzero(shown & mask) for mask in (~flagged, flagged))
     kept, odd = (at[style.some_rows(len(at), _MOST_POINTS)] for at in (kept, odd))
@@ -50,7 +85,7 @@ def draw_rows(ax: Axes, points: Floats, covariances: Floats | None, flagged: Boo
             ax.add_collection(ellipses(points[at], covariances[at], **look), autolim=False)
             return
         arms = np.sqrt(np.einsum("njj->nj", covariances[at]))[:, :, None] * np.eye(2)
-        ends = points[at, None, None] + arms[:, :, None] * np.array([[-1], [1]])
+        ends = points[at, None, None] + arms[:, :, None] * (sides[at] * [-1, 1])[..., None]
         ax.add_collection(LineCollection(list(ends.reshape(-1, 2, 2)), **look), autolim=False)
 
     text = "data"

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from ... import _core
 from ..._data.coordinates import Coordinates
@@ -16,6 +17,7 @@ from ..._engine.driver import Problem
 from ..._engine.estimates import Quantities
 from ..._engine.losses import SMALLEST_START, LikelihoodLoss
 from ..._engine.mmd import MMDLoss, Objective
+from ..._engine.solvers import Solution
 from ..._measurement.measurement import Measurement, has_density
 from ..._measurement.sites import with_curves
 from ..._measurement.trend import Curve
@@ -281,7 +283,7 @@ class MixtureModel:
         space, quantities, fields = self.problem_fields(law, self._noise)
         free, log_odds, floor = space.free, law.log_odds, _ROUNDING * law.coordinates.floor
 
-        keeps_all = self.keeps_all
+        keeps_all, rival = self.keeps_all, np.zeros(len(free))
 
         def native(rows: Rows, weights: Floats) -> _core.fit.MixtureLikelihood:
             pooled = measurement.pool is not None
@@ -317,7 +319,7 @@ class MixtureModel:
         on_sample, total = native(sample, sample.weights * factors), sample.weights.sum()
 
         def climb(control: Control) -> Floats:
-            nonlocal log_odds, keeps_all
+            nonlocal log_odds, keeps_all, rival
             unit, fixed = sample.row_weight, self.fixed(shape)
 
             def record(theta: Floats, value: float, outliers: float) -> bool:
@@ -335,7 +337,10 @@ class MixtureModel:
             if 0.5 < found.outliers * total / unit < _FEW_OUTLIERS:
                 plain = run(shape.estimate(theta, NO_BACKGROUND), 0, _NEAR_SUMMIT)
                 charge = _CELL_CHARGE * int(np.sum(log_odds > log_odds.min()))
-                keeps_all |= plain.log_likelihood > found.log_likelihood - charge
+                lead = plain.log_likelihood - found.log_likelihood + charge
+                keeps_all |= lead > 0
+                gap = loss.squared(plain.at.theta[free]) - loss.squared(theta[free])
+                rival = gap * np.sqrt(special.expit(-lead if keeps_all else lead))
                 if keeps_all:
                     log_odds, theta = np.array([-np.log(1e3 * sample.size)]), plain.at.theta
             return run(shape.estimate(theta, log_odds), 0, _SUMMIT).at.theta[free]
@@ -375,7 +380,12 @@ class MixtureModel:
             climb=climb,
             **fields,
         )
-        return Problem(loss, quantities, moved, distance)
+
+        def finish(solution: Solution) -> Solution:
+            """Whether a few rows are outliers may be in doubt, so the fit that lost counts too."""
+            return replace(solution, covariance=solution.covariance + np.outer(rival, rival))
+
+        return Problem(loss, quantities, moved, distance, finish)
 
     def judged(self, data: Dataset, has_background: bool) -> tuple[NoisyMixture, Floats | None]:
         """The law with its background, which is fitted now unless it has been, and the scores."""

@@ -8,7 +8,7 @@ from scipy import special
 from ..._data.coordinates import Coordinates
 from ..._data.rows import Rows
 from ..._resistant.design import Design
-from ..._typing import Floats
+from ..._typing import Bools, Floats
 from .parameters import Mixture
 
 TREND_LEVEL = 0.005  # of the test for a trend to be used
@@ -64,6 +64,10 @@ class ScatterTrend(NamedTuple):
     def at(self, x: Floats) -> Floats:
         """For x of `covariates`."""
         return np.asarray(np.exp(np.clip(self.level + x @ self.slopes, self.low, self.high)))
+
+    def at_true(self, X: Floats, noisy: Bools) -> Floats:
+        """For true values, in the user's columns."""
+        return self.at(X[:, np.argsort(~noisy, kind="stable")] - self.centre)
 
     def __call__(self, rows: Rows) -> Floats:
         return self.at(self.covariates(rows))

@@ -32,6 +32,8 @@ from .starts import hot_deck, mixture_start
 MOST_COMPONENTS = 200
 # The Hessian is dense.
 _MOST_PARAMETERS = 2500
+# A regression needs only the rough shape of its covariates' law.
+_MOST_NUISANCE = 200
 # When sizes are compared the background may hold this share, so that a diffuse part larger than
 # that becomes a component. Rows off a line cannot become one.
 _BACKGROUND_SHARE = 0.1
@@ -50,8 +52,9 @@ def check_size(shape: Parametrisation) -> None:
         )
 
 
-def _most_components(shape: Parametrisation) -> int:
+def _most_components(shape: Parametrisation, nuisance: bool) -> int:
     spare = _MOST_PARAMETERS - replace(shape, n_components=1).size
+    spare = min(spare, _MOST_NUISANCE) if nuisance else spare
     return min(MOST_COMPONENTS, 1 + max(spare, 0) // (1 + shape.component_size))
 
 
@@ -82,17 +85,19 @@ def _search(
     return law.at(found.at), clear
 
 
-def _grown(law: NoisyMixture, sample: Rows, size: int | None, control: Control) -> NoisyMixture:
-    """More rows can show finer structure. A regression needs only the rough shape of x."""
+def _grown(
+    law: NoisyMixture, sample: Rows, size: int | None, nuisance: bool, control: Control
+) -> NoisyMixture:
+    """More rows can show finer structure."""
     shape = law.parametrisation
     count = max(_FIRST_ROWS, 5 * (size or 1) * shape.component_size, 20 * shape.q)
     enough = min(
-        20 * np.sqrt(sample.size) if shape.response else np.inf,
+        20 * np.sqrt(sample.size) if nuisance else np.inf,
         max(len(sample), min(sample.size, count)),
     )
     while True:
         rows, robust = sample.evenly_weighted(count), control.inlier_fraction != 1
-        law, clear = _search(law, rows, size, _most_components(shape), robust, control)
+        law, clear = _search(law, rows, size, _most_components(shape, nuisance), robust, control)
         if clear or count >= enough:
             return law
         count *= _GROWTH
@@ -243,14 +248,23 @@ def find_mixture(
     noise_pairing: str,
     kernel: UserKernel | None,
     control: Control,
+    nuisance: bool = False,
 ) -> MixtureModel:
-    """A pilot of `size` components, or for None of the best size, from starts of one."""
+    """A pilot of `size` components, or for None of the best size, from starts of one.
+
+    A mixture is a `nuisance` if it is only the law of a regression's covariates.
+    """
+    nuisance = nuisance or starts[0].parametrisation.response
     subset, paired = search_rows(data.sample), Measurement()
-    laws = [_grown(start, data.sample, size, control).recentred(subset) for start in starts]
+    laws = [
+        _grown(start, data.sample, size, nuisance, control).recentred(subset) for start in starts
+    ]
     models = [MixtureModel(law, paired, subset, present, kernel) for law in laws]
     model = reduce(partial(_better_line, control=control), models)
     shape = model.law.parametrisation
-    exhausted = size is None and shape.m > 0 and 1 < _most_components(shape) <= shape.n_components
+    exhausted = (
+        size is None and not nuisance and 1 < _most_components(shape, False) <= shape.n_components
+    )
     return with_pairing(replace(model, exhausted=exhausted), data, size, noise_pairing, control)
 
 

@@ -60,18 +60,6 @@ def _held(model: MixtureModel, request: Request) -> MixtureModel:
     return replace(model, law=law, through_origin=request.through_origin)
 
 
-def _widen(result: FitResult[MixtureModel], extra: Floats) -> None:
-    """Add the positive part of a matrix to the covariance of the estimates."""
-    estimates = result.estimates
-    scale = np.sqrt(np.abs(np.diag(estimates.covariance))) + 1e-300
-    values, axes = np.linalg.eigh(extra / scale / scale[:, None])
-    root = scale[:, None] * axes * np.sqrt(np.maximum(values, 0))
-    estimates.covariance[:] += root @ root.T
-    for name, error in estimates.errors.items():
-        added = np.linalg.norm(root[estimates.positions(name)], axis=1).reshape(error.shape)
-        estimates.errors[name] = np.asarray(np.hypot(error, added))
-
-
 def _on_completed(
     likeliest: FitResult[MixtureModel], data: Dataset, selection: Selection | None, control: Control
 ) -> FitResult[MixtureModel]:
@@ -86,7 +74,7 @@ def _on_completed(
     whole = data.remade(complete)
     model = replace(likeliest.model, subset=search_rows(whole.sample))
     result, ideal = driver.fit(model, whole, control), _likeliest(model, whole, control)
-    _widen(result, likeliest.estimates.covariance - ideal.estimates.covariance)
+    result.estimates.widen(likeliest.estimates.covariance - ideal.estimates.covariance)
     return result
 
 

@@ -77,6 +77,7 @@ def response_pilot(
             "auto",
             None,
             control,
+            nuisance=True,
         )
     plain = replace(
         subset,
