@@ -108,8 +108,13 @@ class Evaluator {
       }
       absorb(j, several ? factors_[j].tilt(mean, variance) : sites_[j].tilt(mean, variance));
     }
-    store(exponent + row, exponent_);
-    store(norm + row, norm_);
+    // Only a term that is very far from the row can overflow, and it then has no share of it.
+    Vec size = magnitude(exponent_) + norm_;
+    for (Index i = 0; i < d_; ++i)
+      size += magnitude(precision_[lower(i, i)]) + magnitude(gradient_[i]);
+    const auto sound = size < 1e200 && norm_ > 0;
+    store(exponent + row, sound ? exponent_ : splat(-1e200));
+    store(norm + row, sound ? norm_ : Vec{});
     for (Index i = 0; i < d_; ++i) store(slopes + i * kBumpRows + row, gradient_[i]);
     for (Index e = 0; e < triangle(d_); ++e)
       store(slopes + (d_ + e) * kBumpRows + row, precision_[e]);

@@ -154,7 +154,9 @@ inline Tilt smooth_site(const SmoothLaw& law, Vec mean, Vec variance, Vec a, Vec
     second += weight * x * x;
   }
   first /= total;
-  const Vec spread = max(second / total - first * first, splat(1e-3)) * sd * sd;
+  // A law that is not log-concave can widen the Gaussian, and several such could leave it improper.
+  const Vec spread =
+      min(max(second / total - first * first, splat(1e-3)) * sd * sd, 1.5 * variance);
   return {top, kInverseRoot2Pi * total * sd * sqrt(prior), prior * (centre + sd * first),
           prior * (1.0 - prior * spread)};
 }

@@ -1,6 +1,7 @@
 """What the solvers minimise, in unconstrained parameters θ, and the loss of a likelihood."""
 
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ NEWTON_TOLERANCE = 0.02  # in standard errors: the step that a solver may leave 
 
 # A solver cannot leave an sd of zero, where the gradient vanishes, so none starts below this.
 SMALLEST_START = 0.1
+_CREEP_STEPS = 10  # in a row, that gain less than the Newton tolerance, end a descent
 _FEW_PARAMETERS = 3  # whose curvature L-BFGS learns as fast as it could be worked out
 
 
@@ -37,7 +39,7 @@ def descend(
     evaluate: Callable[[Floats], Value], theta: Floats, root: Floats, scale: float, control: Control
 ) -> Floats:
     """SciPy's L-BFGS on loss / scale at θ + root z, which has about unit curvature in z."""
-    latest = Value(0.0, theta, 1.0)
+    latest, history = Value(0.0, theta, 1.0), deque([np.inf] * _CREEP_STEPS, _CREEP_STEPS)
 
     def loss_and_gradient(z: Floats) -> tuple[float, Floats]:
         nonlocal latest
@@ -52,6 +54,9 @@ def descend(
             theta + root @ intermediate_result.x, latest.loss, latest.inlier_fraction
         ):
             raise StopIteration
+        if history[0] - intermediate_result.fun < _CREEP_STEPS * NEWTON_TOLERANCE**2 / 2:
+            raise StopIteration
+        history.append(intermediate_result.fun)
 
     if control.remaining <= 0:
         return theta

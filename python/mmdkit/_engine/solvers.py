@@ -13,7 +13,7 @@ _SIMULATION_TOLERANCE = 0.1  # SGD's simulation error, in standard errors
 _RESTARTS = 6
 # Within this many units of where a curvature was measured, it still holds. Plain Newton steps then
 # need the fewest passes over the rows.
-_SAME_CURVATURE = 0.1
+_SAME_CURVATURE, _FURTHEST = 0.1, 2.5  # the second for parameters that are not reported
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,8 @@ def _solve_exact(loss: Loss, control: Control) -> Solution:
             step = root @ (value.gradient @ root)
             left = np.max(np.abs(step) / (loss.tolerances * found.stderr))
             near = (
-                np.abs(theta - step - measured_at) < _SAME_CURVATURE * loss.tolerances * loss.units
+                np.abs(theta - step - measured_at)
+                < np.minimum(_SAME_CURVATURE * loss.tolerances, _FURTHEST) * loss.units
             )
             if not (near.all() and control.remaining > 0 and NEWTON_TOLERANCE < left < before / 2):
                 break

@@ -109,17 +109,27 @@ def _score_test(scores: Floats, log_sds: Floats, base: Floats) -> float:
 
 
 def _fit_curve(
-    column: int, x: Floats, log_sds: Floats, base: Floats, measured: bool, noise_share: float = 0.0
+    column: int,
+    x: Floats,
+    log_sds: Floats,
+    base: Floats,
+    measured: bool,
+    noise_share: float = 0.0,
+    doubts: Floats | float = 0.0,
 ) -> tuple[Curve, Floats]:
     """The best curve by BIC, beside the columns of `base`, and its residuals.
 
     A row with a large bar for its value has an extreme measurement. That leaves a straight line
     as it is, but bends a curve upwards. With s² the residual variance and ρ the `noise_share` of
     x's variance, the bend explains up to about 4 s² ρ² of s², which a curve must beat too.
+    If x holds posterior means, `doubts` are the variances that their squares lack.
     """
     n, ends = len(x), (float(x.min()), float(x.max() + 1e-300))
     t = (x - ends[0]) / (ends[1] - ends[0] + 1e-300)
-    powers, variances = np.column_stack([np.ones(n), t, t**2]), np.exp(2 * log_sds)
+    powers, variances = (
+        np.column_stack([np.ones(n), t, t**2 + doubts / (ends[1] - ends[0] + 1e-150) ** 2]),
+        np.exp(2 * log_sds),
+    )
     fits = []
     for degree in (1, 2):
         design = np.hstack([powers[:, 1 : 1 + degree], base])
@@ -227,7 +237,7 @@ def find_trends(rows: Rows, evidence: Evidence) -> tuple[list[Curve], list[Indic
             curve = _fit_curve(j, x, log_sds, base, True, min(np.mean(sds**2) / x.var(), 1))[0]
         else:
             at_value, moved = evidence.means[at, j], np.minimum(variances, sds**2)
-            curve, rest = _fit_curve(j, at_value, log_sds, base, False)
+            curve, rest = _fit_curve(j, at_value, log_sds, base, False, doubts=variances)
             # The likelihood is right as it is, if the bars follow another, well-measured column.
             if others.size and _follow_others(others, log_sds, base, rest):
                 continue

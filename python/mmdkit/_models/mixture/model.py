@@ -30,6 +30,7 @@ from .mmd import MixtureMMD
 from .parameters import Parametrisation
 
 _NUISANCE = 25.0  # times the tolerance, for parameters that are not reported
+_LINE_STEPS = 40  # of a climb, after which only the covariates' law would still creep
 # Of the floor that keeps a search from spikes on a grid's points, this much is the rounding itself.
 _ROUNDING = 0.52
 # The gains in log likelihood, a parameter, at which a climb ends:
@@ -38,6 +39,8 @@ _NEAR_SUMMIT, _SUMMIT = 1e-3, 2e-5
 
 # The change in a log error bar across a component, up to which one Gauss rule can follow it.
 _STEEPEST = 1.5
+# One Gaussian for each row leaves a variance biased by half a curve's strength, in standard errors.
+_EXACT = 1.0
 
 # With this few outliers a fit to all rows is tried too, against a charge for each cell in use.
 _FEW_OUTLIERS, _CELL_CHARGE = 6, 3.0
@@ -140,7 +143,7 @@ class MixtureModel:
         space, units = Subspace(law.theta, free), shape.units(law.mixture, law.theta, noise)
         tolerances, is_sd = np.ones(shape.size), np.zeros(shape.size, dtype=bool)
         tolerances[shape.trend], is_sd[shape.sds] = _NUISANCE, True
-        tolerances[: shape.line_begin * shape.response] = _NUISANCE
+        tolerances[: shape.line_begin * shape.response] = _NUISANCE**2
         fields = {
             "units": units[free],
             "sds": np.flatnonzero(is_sd[free]),
@@ -249,7 +252,7 @@ class MixtureModel:
         noise, pilot = self.subset.noise, self.measurement.pilot
         if noise is None or not noise.gaussian or noise.bars.correlated:
             return []
-        if not isinstance(pilot, NoisyMixture) or not self.measurement.strong:
+        if not isinstance(pilot, NoisyMixture) or pilot.mixture.line.size:  # a slope needs none
             return []
         (means, covariances), inverse = pilot.mixture.joint(), pilot.coordinates.inverse
         centres = pilot.coordinates.origin + means @ inverse.T
@@ -261,7 +264,11 @@ class MixtureModel:
                 np.abs(curve.log_bar(at + reach) - curve.log_bar(at - reach)).max() < _STEEPEST
             )
 
-        return [curve for curve in self.measurement.curves if curve.strong and gentle(curve)]
+        return [
+            curve
+            for curve in self.measurement.curves
+            if curve.measured and curve.strength > _EXACT and gentle(curve)
+        ]
 
     def weighed(self, rows: Rows, most: float, but: Sequence[Curve] = ()) -> tuple[Rows, Floats]:
         """Corrected rows, and the factors on their weights, if a share `most` may be outliers."""
@@ -283,7 +290,7 @@ class MixtureModel:
         space, quantities, fields = self.problem_fields(law, self._noise)
         free, log_odds, floor = space.free, law.log_odds, _ROUNDING * law.coordinates.floor
 
-        keeps_all, rival = self.keeps_all, np.zeros(len(free))
+        keeps_all, rival, moving = self.keeps_all, np.zeros(len(free)), np.ones(len(free))
 
         def native(rows: Rows, weights: Floats) -> _core.fit.MixtureLikelihood:
             pooled = measurement.pool is not None
@@ -307,7 +314,9 @@ class MixtureModel:
                 value, gradient, outliers = likelihood.evaluate(
                     shape.estimate(space.whole(theta), log_odds)
                 )
-                return np.asarray(np.hstack([value, gradient[free], outliers + ignored]) / total)
+                return np.asarray(
+                    np.hstack([value, gradient[free] * moving, outliers + ignored]) / total
+                )
 
             return mean, total
 
@@ -326,12 +335,19 @@ class MixtureModel:
                 return control.record(theta[free], -value * unit / total, 1 - outliers)
 
             def run(start: _core.fit.MixtureEstimate, most: float, gain: float) -> _core.fit.Summit:
+                steps = min(control.remaining, _LINE_STEPS) if shape.response else control.remaining
                 return on_sample.climb(
-                    start, most, unit, control.remaining, gain * (4 + len(free)), fixed, record
+                    start, most, unit, steps, gain * (4 + len(free)), fixed, record
                 )
 
+            def last(start: _core.fit.MixtureEstimate) -> Floats:
+                found = run(start, 0, _SUMMIT)
+                if shape.response and not found.converged and control.remaining > 0:
+                    moving[free < shape.line_begin] = 0  # the covariates' law is good enough
+                return found.at.theta[free]
+
             if not robust:
-                return run(law.estimate, 0, _SUMMIT).at.theta[free]
+                return last(law.estimate)
             found = run(law.estimate, most, _NEAR_SUMMIT)
             log_odds, theta = law.settled_odds(sample, on_sample, found.at), found.at.theta
             if 0.5 < found.outliers * total / unit < _FEW_OUTLIERS:
@@ -343,7 +359,7 @@ class MixtureModel:
                 rival = gap * np.sqrt(special.expit(-lead if keeps_all else lead))
                 if keeps_all:
                     log_odds, theta = np.array([-np.log(1e3 * sample.size)]), plain.at.theta
-            return run(shape.estimate(theta, log_odds), 0, _SUMMIT).at.theta[free]
+            return last(shape.estimate(theta, log_odds))
 
         def information(theta: Floats) -> tuple[Floats, Floats]:
             estimate = shape.estimate(space.whole(theta), log_odds)
