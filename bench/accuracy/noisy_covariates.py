@@ -61,7 +61,5 @@ def run(quick: bool) -> None:
             f"{errors.mean():+.1%} ± {errors.std() / repeats**0.5:.1%}" for errors in found[..., 0]
         )
         rows.append([family, noise, *biases, f"{found[..., 1].mean():.1%}"])
-    print(
-        f"{_ROWS:,} rows, {repeats} repeats a cell: the slope's bias, and the coverage of all three.\n"
-    )
+    print(f"{_ROWS:,} rows, {repeats} repeats a cell: the slope's bias, and its coverage.\n")
     print_table(["family", "noise / sd of x", *_COVARIATES, "95% cover"], rows)

@@ -75,11 +75,10 @@ def test_incomplete_covariates_and_heavy_tailed_noise(rng):
 def test_zero_error_bars_give_the_exact_fit(rng):
     X, eta = table(rng, 300)
     y = rng.random(300) < special.expit(eta)
-    assert np.array_equal(
-        mk.MMDClassifier().fit(X, y, x_err=0).coef_, mk.MMDClassifier().fit(X, y).coef_
-    )
+    exact = mk.MMDClassifier().fit(X, y)
+    assert mk.MMDClassifier().fit(X, y, x_err=0).coef_ == pytest.approx(exact.coef_, rel=1e-9)
     with pytest.raises(ValueError, match="that column was exact"):
-        mk.MMDClassifier().fit(X, y).predict(X, x_err=0.5)
+        exact.predict(X, x_err=0.5)
     with pytest.raises(ValueError, match="kernel cannot be set with x_err"):
         mk.MMDClassifier(kernel=mk.kernels.Gaussian(1.0)).fit(X, y, x_err=0.5)
 

@@ -73,6 +73,8 @@ def _of_line(law: NoisyMixture, rows: Rows) -> list[Complaint]:
         variances = across.noise_variances(rows.noise)[:, 0] + coordinates.floor[-1]
         if found := _oversized(residuals, variances, "the rows about the line", shape.d + shape.q):
             return found
+    if rows.marks is not None and rows.marks.kinds[:, :-1].any():
+        return []
     # Given the measured x, the score in the intercept has mean zero if the relation is a line.
     scores = law.native(rows, law.nodes(rows, ROUGH), robust=False).row_scores(law.estimate)[
         :, shape.line_begin
