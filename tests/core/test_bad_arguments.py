@@ -83,6 +83,13 @@ def use_everything():
     mk.MMDRegressor("poisson", refine=False, **brief).fit(x, rng.poisson(3, 60))
     mk.MMDClassifier(**brief).fit(x, y[:, 0] > 0)
     mk.MMDEstimator(mk.models.MultivariateGaussian(mean=[0, 0]), solver="sgd", **brief).fit(x)
+    limited = {"x_err": err, "y_upper": y[:, 0] < -1}
+    selected = mk.ErrorsInVariablesRegressor(
+        1, scatter="varying", selection=lambda X, y: y < 9, max_iter=30
+    )
+    selected.fit(line[:30], y[:30, 0], **{name: part[:30] for name, part in limited.items()})
+    curve = mk.CurveRegressor(lambda p, X: p["a"] * X[:, 0], {"a": 1.0}, n_components=1, max_iter=2)
+    curve.fit(line, y[:, 0], x_err=err)
     simulator = mk.models.Simulator(lambda p, n, rng: rng.normal(p["a"], 1, n), {"a": 0.0})
     mk.MMDEstimator(mk.models.Laplace(), **brief).fit(line, err=err)
     mk.MMDEstimator(simulator, **brief).fit(line, err=err)

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from scipy import stats
 
 import mmdkit as mk
 from bench.accuracy import density_band
@@ -144,8 +143,9 @@ def test_what_cannot_be_mended_is_said(rng):
         Line().fit(x[:, None], x + rng.normal(0, 0.1, 400), y_err=0.3)
     with pytest.warns(UserWarning, match="curved"):
         Line().fit(x[:, None], x + 0.4 * x**2 + rng.normal(0, 0.7, 400), y_err=0.3)
-    with pytest.warns(IdentificationWarning, match="collapsed"):
-        Mixture(2).fit(np.append(x + 9, stats.norm(0, 0.4).rvs(400, rng))[:, None], err=0.45)
+    with pytest.warns(IdentificationWarning, match="column 0 in component 0 scatter by only"):
+        fit = Mixture(2).fit(np.append(x + 9, rng.normal(0, 0.3, 400))[:, None], err=0.45)
+    assert "0 collapsed" in str(fit.summary())
 
 
 def test_goodness_of_fit_is_calibrated_and_has_power():

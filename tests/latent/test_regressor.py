@@ -205,7 +205,9 @@ def test_goodness_of_fit_sees_a_curve():
     options = {"n_resamples": 19, "n_jobs": 1, "random_state": 0, **data.bars}
     assert data.fit().goodness_of_fit(data.X, data.y, **options).pvalue > 0.05
     bent = replace(data, y=data.y + 0.6 * data.X[:, 0] ** 2)
-    assert bent.fit().goodness_of_fit(bent.X, bent.y, **options).pvalue == 0.05
+    with pytest.warns(UserWarning, match="curved"):
+        fit = bent.fit()
+    assert fit.goodness_of_fit(bent.X, bent.y, **options).pvalue == 0.05
 
 
 def test_summary_names_the_features():

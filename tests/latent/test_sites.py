@@ -146,7 +146,8 @@ def test_the_derivatives_match_finite_differences(several, simd):
     found, scale = case.native.curvature(at)[0], np.sqrt(np.abs(np.diag(expected)) + 1)
     errors = (found - expected) / np.outer(scale, scale)
     errors[SHAPE.sds, SHAPE.sds] = np.minimum(errors[SHAPE.sds, SHAPE.sds], 0)  # these have a floor
-    assert np.abs(errors[1:]).max() < 0.05  # the log odds' own entry is exact only at a summit
+    # The log odds' own entry is exact only at a summit, and several sites are taken as independent.
+    assert np.abs(errors[1:]).max() < (0.1 if several else 0.02)
 
 
 def test_a_far_limit_has_the_normal_tail():

@@ -61,7 +61,7 @@ def _tests(x, other):
     yield mk.linear_mmd_test(x, other, **seeded)
     yield mk.witness(x * u.m, other * u.m)
     yield mk.distances.best_judge(x[:, 0], other[:, 0])
-    yield mk.noise.from_replicates(x)
+    yield from ((found := mk.noise.from_replicates(x)), found.noise)
     # Enough rows to fill a page, and some left waiting.
     long_x, long_other = np.random.default_rng(1).normal(size=(2, 4200, 2))
     yield (stream := mk.StreamingMMD(kernel).update(long_x * u.m, long_other[3:] * u.m))

@@ -38,7 +38,7 @@ def load(stored):
 
 def layout(value):
     """The names in an object's state, at every depth."""
-    if isinstance(value, _storage.Stored):
+    if isinstance(value, _storage.Stored) and not isinstance(value, str):  # a name is a leaf
         return layout(value.__getstate__())
     if isinstance(value, dict):
         # A sequential test's watch for replays is None until it has seen rows of its own.

@@ -22,6 +22,7 @@ from .._input import (
     read_table,
 )
 from .._measurement.selection import Selection
+from .._models.glm.families import Gaussian
 from .._models.mixture.prediction import prediction_interval
 from .._models.mixture.quantities import line_quantities, pivot
 from .._models.mixture.stages import Request
@@ -210,7 +211,7 @@ class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: igno
             kernel = self._user_kernel(whole, table.columns, np.flatnonzero(drawn))
             data = whole.map(partial(condition_on_exact, drawn=drawn))
             exact, far, constant, collinear = covariate_design(
-                data, noisy, self.fit_intercept, control
+                data, noisy, self.fit_intercept, control, Gaussian()
             )
             request = Request(
                 self._asked_components(),

@@ -9,6 +9,7 @@ from .._data.rows import Rows, check_enough_rows
 from .._engine.control import Control
 from .._engine.estimates import Estimates
 from .._input import Table, check_choice, check_not_rescaled, check_number, reject_rows
+from .._models.glm.families import Family
 from .._models.mixture.far_rows import FarRows
 from .._models.mixture.few_rows import MOST_ROWS, unknown_scatter
 from .._models.mixture.fitted import FittedMixture
@@ -76,12 +77,18 @@ class Covariates(NamedTuple):
 
 
 def covariate_design(
-    data: Dataset, noisy: Bools, fit_intercept: bool, control: Control
+    data: Dataset,
+    noisy: Bools,
+    fit_intercept: bool,
+    control: Control,
+    family: Family,
+    known: float | None = None,
 ) -> Covariates:
     rows, far = data.sample, None
     if control.inlier_fraction != 1:
-        far = FarRows.among(search_rows(rows), int(noisy.sum()))
-        if (aside := far(rows)).any():
+        subset = search_rows(rows)
+        far = FarRows.among(subset, int(noisy.sum())).judged(subset, family, known)
+        if far is not None and (aside := far(rows)).any():
             rows = rows.take(np.flatnonzero(~aside))
         elif len(rows) == data.n_rows:
             far = None

@@ -118,7 +118,7 @@ def _other_family(
     whole = whole.map(partial(_with_response, lambda rows: inside(rows.values[:, -1])))
     whole = whole.map(partial(condition_on_exact, drawn=drawn))
     exact, far, constant, collinear = covariate_design(
-        whole, noisy, estimator.fit_intercept, control
+        whole, noisy, estimator.fit_intercept, control, family, known
     )
     data = whole if far is None else whole.without(far)
     pilot = response_pilot(

@@ -7,7 +7,6 @@ from scipy import special
 
 from ..._data.rows import Rows
 from ..._resistant.design import least_squares, whiten
-from ..._typing import Floats
 from ...exceptions import IdentificationWarning
 from .likelihood import ROUGH, NoisyMixture
 from .model import MixtureModel
@@ -18,12 +17,12 @@ Complaint = tuple[str, type[Warning] | None]
 
 _LEVEL = 1e-4  # of each test
 _CURVED = 0.05  # the share of the residual variance that curvature must explain, to matter
+_EXACT = 1e-9
 _COLLAPSED = 1e-4  # a component's variance, over the noise's
 
 
-def _oversized(errors: Floats, variances: Floats, name: str, used: int) -> list[Complaint]:
-    """If these errors are smaller than their bars alone would make them."""
-    dof, total = len(errors) - used, float(np.sum(errors**2 / variances))
+def _oversized(total: float, dof: float, name: str) -> list[Complaint]:
+    """If a sum of squared errors over their bars is too small for the bars alone."""
     if dof < 1 or special.chdtr(dof, total) > _LEVEL:
         return []
     message = f"The error bars are larger than the data allow: {name} "
@@ -38,30 +37,33 @@ def _oversized(errors: Floats, variances: Floats, name: str, used: int) -> list[
 
 def _of_mixture(law: NoisyMixture, rows: Rows) -> list[Complaint]:
     assert rows.noise is not None
-    found: list[Complaint] = []
-    sds, measured = np.broadcast_to(rows.noise.bars.sds, rows.values.shape), measured_cells(rows)
-    for j, (x, bars) in enumerate(zip(rows.values.T, sds.T, strict=True)):
-        at = measured[:, j] & (bars > 0)
-        if at.any() and rows.noise.gaussian and not (rows.marks and rows.marks.limits[:, j].any()):
-            mean = np.average(x[at], weights=(bars[at].min() / bars[at]) ** 2)
-            found += _oversized(x[at] - mean, bars[at] ** 2, f"the values of column {j}", 1)
-    inverse, mixture = law.coordinates.inverse, law.mixture
+    mixture, inverse, found = law.mixture, law.coordinates.inverse, []
     variances = np.einsum("ij,kjl,il->ki", inverse, mixture.covariances, inverse)
-    collapsed = np.flatnonzero((variances < _COLLAPSED * rows.typical_errors**2).any(axis=1))
-    if collapsed.size and len(mixture.weights) > 1:
-        message = f"Component(s) {', '.join(map(str, collapsed))} collapsed: "
-        message += "the error bars explain all their width in some column, "
-        found.append(
-            (
-                message + "so the density has a spike there whose true width is unknown.",
-                IdentificationWarning,
-            )
-        )
-    return found[:1]
+    collapsed = np.argwhere(variances < _COLLAPSED * rows.typical_errors**2)
+    if not collapsed.size:
+        return []
+    members = law.native(rows, law.nodes(rows, ROUGH), robust=False).posterior(law.estimate, True)[
+        2
+    ]
+    sds, measured = np.broadcast_to(rows.noise.bars.sds, rows.values.shape), measured_cells(rows)
+    means = law.coordinates.origin + mixture.means @ inverse.T
+    for k, j in collapsed if rows.noise.gaussian else ():
+        at, name = measured[:, j] & (sds[:, j] > 0), f"the values of column {j} in component {k}"
+        if rows.marks is None or not rows.marks.limits[:, j].any():
+            squares = ((rows.values[at, j] - means[k, j]) / sds[at, j]) ** 2
+            found += _oversized(members[at, k] @ squares, members[at, k].sum() - 1, name)
+    note = f"Component(s) {', '.join(map(str, np.unique(collapsed[:, 0])))} collapsed: the error "
+    note += "bars explain all their width in some column, so their true width is unknown."
+    return [*found[:1], (note, None)]
 
 
 def _of_line(law: NoisyMixture, rows: Rows) -> list[Complaint]:
     shape, coordinates = law.parametrisation, law.coordinates
+    y = rows.values[:, -1] - rows.values[0, -1]
+    x = np.hstack([rows.values[:, :-1], rows.covariates])
+    full = whiten(x).with_intercept(x)
+    if np.abs(y - full @ least_squares(full, y, np.ones(len(y)))).max() <= _EXACT * np.abs(y).max():
+        return []  # these are a line's own values, and no measurements
     if rows.noise is not None and rows.noise.gaussian and rows.marks is None:
         residuals = coordinates.apply(rows).values @ (
             slopes := np.append(-law.mixture.line[1:-1], 1)

@@ -356,7 +356,7 @@ class MixtureModel:
                 lead = plain.log_likelihood - found.log_likelihood + charge
                 keeps_all |= lead > 0
                 gap = loss.squared(plain.at.theta[free]) - loss.squared(theta[free])
-                rival = gap * np.sqrt(special.expit(-lead if keeps_all else lead))
+                rival = shape.response * gap * np.sqrt(special.expit(-lead if keeps_all else lead))
                 if keeps_all:
                     log_odds, theta = np.array([-np.log(1e3 * sample.size)]), plain.at.theta
             return last(shape.estimate(theta, log_odds))
@@ -398,7 +398,7 @@ class MixtureModel:
         )
 
         def finish(solution: Solution) -> Solution:
-            """Whether a few rows are outliers may be in doubt, so the fit that lost counts too."""
+            """Whether a few rows are outliers may be in doubt, so the line that lost counts too."""
             return replace(solution, covariance=solution.covariance + np.outer(rival, rival))
 
         return Problem(loss, quantities, moved, distance, finish)
