@@ -73,7 +73,8 @@ def _of_line(law: NoisyMixture, rows: Rows) -> list[Complaint]:
         )
         across = replace(coordinates, map=(slopes @ coordinates.map)[None].repeat(shape.d, axis=0))
         variances = across.noise_variances(rows.noise)[:, 0] + coordinates.floor[-1]
-        if found := _oversized(residuals, variances, "the rows about the line", shape.d + shape.q):
+        total, dof = float(np.sum(residuals**2 / variances)), len(rows) - shape.d - shape.q
+        if found := _oversized(total, dof, "the rows about the line"):
             return found
     if rows.marks is not None and rows.marks.kinds[:, :-1].any():
         return []
