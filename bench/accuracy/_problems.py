@@ -1,5 +1,6 @@
 """Random problems for every estimator. One seed draws a whole problem, with its truth."""
 
+import importlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -334,14 +335,28 @@ def curve(rng: Any, largest: int) -> Problem:
     return noisy_curve(rng, largest)
 
 
+def _built_on_these(module: str, name: str) -> Callable[[Any, int], Problem]:
+    def make(rng: Any, largest: int) -> Problem:
+        found: Problem = getattr(importlib.import_module(f"{__package__}.{module}"), name)(
+            rng, largest
+        )
+        return found
+
+    return make
+
+
 KINDS = {
     "DeconvolutionMixture": mixture,
+    "DeconvolutionMixture, incomplete": _built_on_these("_incomplete", "mixture"),
     "ErrorsInVariablesRegressor": noisy_line,
+    "ErrorsInVariablesRegressor, incomplete": _built_on_these("_incomplete", "line"),
     "CurveRegressor": curve,
     "MMDEstimator": law,
     "MMDEstimator, incomplete": incomplete_law,
     "MMDRegressor": regression,
+    "MMDRegressor, noisy": _built_on_these("_noisy_responses", "regression"),
     "MMDClassifier": classification,
+    "MMDClassifier, noisy": _built_on_these("_noisy_responses", "classification"),
 }
 
 

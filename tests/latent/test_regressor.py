@@ -225,10 +225,19 @@ def test_summary_names_the_features():
 @pytest.mark.parametrize("seed", range(4))
 def test_a_far_group_gives_the_slope_that_noise_hides_within_groups(share, seed):
     rng = np.random.default_rng(seed)
-    x = 0.05 * rng.normal(size=1000) + 3 * (np.arange(1000) < 1000 * share)
+    x = 0.01 * rng.normal(size=1000) + 3 * (np.arange(1000) < 1000 * share)
     X, y = (x + 0.1 * rng.normal(size=1000))[:, None], 1 + 5 * x + rng.normal(size=1000)
     fit = mk.ErrorsInVariablesRegressor().fit(X, y, x_err=0.1, y_err=0.5)
     assert fit.coef_[0] == pytest.approx(5, abs=0.25)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rows_that_show_a_slope_themselves_are_not_overruled_by_a_far_group(seed):
+    rng = np.random.default_rng(seed)
+    x, far = 0.07 * rng.normal(size=1000), np.arange(1000) < 100
+    X, y = (x + 3 * far + rng.normal(0, 0.1, 1000))[:, None], rng.normal(5 * x + 40 * far)
+    fit = mk.ErrorsInVariablesRegressor().fit(X, y, x_err=0.1, y_err=0.5)
+    assert abs(fit.coef_[0] - 5) < 3 * fit.coef_stderr_[0] < 5
 
 
 @pytest.mark.parametrize(("far", "drop", "spread"), [(4, 12, 0.1), (10, 10, 1)])

@@ -11,14 +11,14 @@ from ..._resistant.rings import SetAside
 from ..._resistant.scale import centre_and_scale, median
 from ..._typing import Bools, Floats
 from ..glm.columns import Columns
-from ..glm.families import Family
+from ..glm.families import Family, Gaussian
 from ..glm.pilot import find_start
 from ..glm.start import Scatter
 from .starts import hot_deck
 
 _REACH = 2.0  # in error bars
-_ALL_NOISE = 1.4  # a column's variance over its noise's, below which it shows no slope
-_OTHER_LEVEL = 3.0  # in sds of the other responses
+_ALL_NOISE = 1.25  # a column's variance over its noise's, surely below which it shows no slope
+_APART = 3.0  # in sds of the other rows
 
 
 @dataclass(frozen=True)
@@ -40,37 +40,29 @@ class FarRows:
     def judged(self, rows: Rows, family: Family, known: float | None) -> Self | None:
         """For a regression, whose y is the last column. A group joins if it follows the line, or
         if it has a level of its own and the others' spread is all noise."""
-        if not (far := self(rows)).any():
-            return self
-        m, y = len(self.centre), rows.values[:, -1]
-        if rows.noise is not None:
-            others, errors = rows.take(np.flatnonzero(~far)), rows.typical_errors[:m]
-            (centre, scale), level = (
-                centre_and_scale(hot_deck(others).values),
-                median(rows.values[far]),
-            )
-            offsets = np.abs(level - centre) / scale
-            blind = scale[:m] ** 2 < _ALL_NOISE * errors**2
-            if offsets[-1] > _OTHER_LEVEL and (blind & (offsets[:m] > _OTHER_LEVEL)).any():
-                return None
-        if rows.marks is not None:
-            rows = rows.take(np.flatnonzero(~rows.marks.kinds.any(axis=1)))
-        if (
-            len(rows) < 3 * (m + rows.covariates.shape[1] + 1)
-            or not family.model._possible(y).any()
-        ):
+        m, complete = len(self.centre), rows.marks is None or ~rows.marks.kinds.any(axis=1)
+        rows = rows.take(np.flatnonzero(complete & family.model._possible(rows.values[:, -1])))
+        if not (far := self(rows)).any() or np.sum(~far) < 3 * (m + rows.covariates.shape[1] + 1):
             return self
         plain = replace(
             rows, values=rows.values[:, -1:], covariates=self._places(rows), noise=None, marks=None
         )
-        aside = find_start(family, Columns.of(plain.covariates), plain, Scatter(known, None, 0.0))[
-            1
-        ]
-        return (
-            replace(self, aside=aside)
-            if 2 * np.sum(aside(plain.covariates) & (far := self(rows))) < far.sum()
-            else self
+        line, aside = find_start(
+            family, Columns.of(plain.covariates), plain, Scatter(known, None, 0.0)
         )
+        if 2 * np.sum(aside(plain.covariates) & far) < far.sum():
+            return replace(self, aside=aside)
+        centre, scale = centre_and_scale(rows.values[~far])
+        apart = np.abs(median(rows.values[far]) - centre) > _APART * scale
+        if rows.noise is None or not isinstance(family, Gaussian) or not apart[-1]:
+            return self
+        # That regression knew nothing of the error bars.
+        sds = np.broadcast_to(rows.noise.bars.sds * rows.noise.sizes, rows.values.shape)
+        largest = rows.values[~far, :m].var(axis=0) * (1 + 2 * np.sqrt(2 / np.sum(~far)))
+        blind = apart[:m] & (largest < _ALL_NOISE * median(sds[~far, :m]) ** 2)
+        noise = sds[far] ** 2 @ np.append((line.columns.basis @ line.coef)[:m], 1) ** 2
+        residuals = (plain.values[:, 0] - line.eta(plain))[far]
+        return None if blind.any() or np.mean(residuals**2 < _REACH**2 * noise) > 0.5 else self
 
     def _places(self, rows: Rows) -> Floats:
         m = len(self.centre)

@@ -20,11 +20,12 @@ from .contrasts import Contrasts, Point
 from .likelihood import ACCURATE, NoisyMixture
 from .model import MixtureModel
 from .scatter_trend import LEAST_SCATTER, TREND_LEVEL, ScatterTrend
-from .unseen import CONTRASTS, with_unseen
+from .unseen import CONTRASTS, draw_until_seen, with_unseen
 
 _CHUNK_ROWS = 2048
 # A prior sd, in the parameters' units. It only keeps a fit finite where the data allow any value.
 _PRIOR_SD = 10.0
+_SPARE_WEIGHT = 0.2
 _RANKING_STEPS = 20
 
 
@@ -182,6 +183,26 @@ def with_best_size(
         elif size < len(best.inner.law.mixture.weights) - 1:
             break
     return best
+
+
+def with_spare_component(model: SelectedModel) -> SelectedModel:
+    """The covariates' law may change where little of it is seen, and the slopes' errors must allow
+    for that. So a small component is put among the rows that are likeliest to be missed."""
+    law, rows = model.inner.law, model.inner.subset
+    mixture, m = law.mixture, law.parametrisation.m
+    unseen = draw_until_seen(law, rows, model.selection, 1, True)[0].part(False)[0]
+    if not m or len(unseen) < _SPARE_WEIGHT / 2 * len(rows):
+        return model
+    inside = law.coordinates.apply(unseen)
+    mean, covariance = (part[(slice(m),) * part.ndim] for part in mixture.moments())
+    place = (inside.values - inside.covariates @ mixture.shift.T)[:, :m].mean(axis=0)
+    mixture = replace(
+        mixture,
+        weights=np.append((1 - _SPARE_WEIGHT) * mixture.weights, _SPARE_WEIGHT),
+        means=np.vstack([mixture.means, mean + 2 * (place - mean)]),
+        covariances=np.vstack([mixture.covariances, covariance[None] / 2]),
+    )
+    return replace(model, inner=replace(model.inner, law=replace(law, mixture=mixture)))
 
 
 def with_tilted_scatter(model: SelectedModel, forced: bool, control: Control) -> SelectedModel:

@@ -21,7 +21,7 @@ from .completion import completed
 from .likelihood import NO_BACKGROUND, NoisyMixture
 from .model import MixtureModel
 from .search import resized, search_rows
-from .selected import SelectedModel, with_best_size, with_tilted_scatter
+from .selected import SelectedModel, with_best_size, with_spare_component, with_tilted_scatter
 from .unseen import with_unseen
 from .varying_scatter import with_scatter_trend
 
@@ -121,6 +121,11 @@ def _under_selection(
         if judgement == 0 and request.size is None and len(inner.law.mixture.weights) > 1:
             selected = with_best_size(selected, partial(_of_size, inner, request, control), control)
         found = driver.fit(selected, inliers, solver)
+        if judgement == 0:
+            seen = found.pilot.seen_fraction(found.solution.covariance)
+        if judgement == 0 and request.size is None and inner.law.parametrisation.response:
+            larger = with_spare_component(found.model)
+            found = found if larger is found.model else driver.fit(larger, inliers, solver)
         selected = found.model
         if refined and request.scatter in ("auto", "varying") and not selected.inner.known_scatter:
             tilted = with_tilted_scatter(selected, request.scatter == "varying", control)
@@ -129,7 +134,6 @@ def _under_selection(
     result = FitResult(
         found.pilot.inner, selected.inner, found.solution, True, found.loss, found.quantities
     )
-    seen = found.pilot.seen_fraction(found.solution.covariance)
     law = selected.inner.law.with_background(model.subset, trend=True)
     if not refined:
         result = _on_completed(result, inliers, request.selection, control)
