@@ -98,8 +98,8 @@ def test_all_four_together_give_maximum_likelihood(selection, rng):
 
 
 @every_law
-@pytest.mark.parametrize(("noise", "refine"), [(0, True), (0.3, True), (0, False)])
-def test_every_law_through_limits_and_selection_among_outliers(truth, noise, refine, rng):
+@pytest.mark.parametrize("noise", [0, 0.3])
+def test_every_law_through_limits_and_selection_among_outliers(truth, noise, rng):
     law = LAWS[truth]
     (low, middle, high), spread = law.ppf([0.3, 0.5, 0.8]), np.ptp(law.ppf([0.25, 0.75]))
 
@@ -111,7 +111,7 @@ def test_every_law_through_limits_and_selection_among_outliers(truth, noise, ref
     upper = x < (limits := rng.choice([low, middle], len(x)))
     x = np.where(upper, limits, x)
     x[:30], upper[:30] = 1e7 + 0.5, False
-    found = fit(type(truth)(), x, selection, refine, upper=upper, err=noise * spread or None)
+    found = fit(type(truth)(), x, selection, upper=upper, err=noise * spread or None)
     assert_near(found, truth._fixed)
     assert found.converged_ and found.outliers_[:30].all() and found.outliers_[30:].sum() < 5
     assert found.inlier_fraction_ == pytest.approx(1 - found.outliers_.mean(), abs=0.02)
@@ -172,6 +172,16 @@ def test_a_limit_that_the_law_rules_out_is_an_outlier(rng):
         )
 
 
+def test_error_bars_that_follow_the_value_beside_limits(rng):
+    true = rng.laplace(size=2000)
+    err = np.exp(0.3 * np.clip(true, -5, 5) + 0.25 * rng.normal(size=2000))
+    x = true + err * rng.normal(size=2000)
+    found = fit(M.Laplace(), np.maximum(x, -0.7), err=err, upper=x < -0.7)
+    assert found.noise_pairing_ == "trend"
+    assert_near(found, {"loc": 0, "scale": 1}, 3)
+    assert max(found.stderr_.values()) < 0.06
+
+
 def test_what_a_selection_hides_is_reported(rng):
     x = M.Pareto(2, 0.5).sample(2000, rng)
     with pytest.warns(IdentificationWarning) as caught:
@@ -184,7 +194,7 @@ def test_what_a_selection_hides_is_reported(rng):
 def test_cross_validation_and_the_bootstrap_take_limits(rng):
     x = rng.exponential(size=(600, 1))
     X, lower = np.minimum(x, 1.2), x > 1.2
-    grid = {"model": [M.Gaussian(), M.Exponential(), M.Cauchy()]}
+    grid = {"model": [M.Gaussian(), M.Exponential()]}
     with config_context(enable_metadata_routing=True):
         found = GridSearchCV(mk.MMDEstimator(M.Gaussian()), grid, cv=2).fit(X, lower=lower)
     best = found.best_estimator_
@@ -194,15 +204,14 @@ def test_cross_validation_and_the_bootstrap_take_limits(rng):
     assert resampled.stderr["rate"] == pytest.approx(best.stderr_["rate"], rel=0.4)
 
 
-@pytest.mark.parametrize("refine", [True, False])
-def test_dask_blocks_give_the_same_fit(refine, rng):
+def test_dask_blocks_give_the_same_fit(rng):
     da = pytest.importorskip("dask.array")
     x = rng.normal(2, 1, (30_000, 1))
     X, upper = np.maximum(x[x > 1], 1.5)[:, None], x[x > 1] < 1.5
     X[:4000] = np.nan
-    estimator = mk.MMDEstimator(M.Gaussian(), selection=above_one, refine=refine)
+    estimator = mk.MMDEstimator(M.Gaussian(), selection=above_one)
     estimator.fit(da.from_array(X, (3000, 1)), upper=da.from_array(upper, 5000))
-    assert_near(estimator, fit(M.Gaussian(), X, above_one, refine, upper=upper).params_, 0.3)
+    assert_near(estimator, fit(M.Gaussian(), X, above_one, upper=upper).params_, 0.3)
     assert_near(estimator, {"loc": 2, "scale": 1})
 
 

@@ -11,6 +11,7 @@ from ..._data.coordinates import FAR, clip_far
 from ..._data.dataset import Dataset, RowMean
 from ..._data.rows import PILOT_ROWS, Rows
 from ..._engine.losses import LikelihoodLoss
+from ..._engine.pseudo_rows import is_incomplete
 from ..._measurement.selection import Selection
 from ..._resistant.background import background_cells, fit_log_odds, score_cells, without_near_rings
 from ..._typing import Floats, Ints
@@ -120,7 +121,9 @@ class LawLikelihood:
     def _readings(self, rows: Rows) -> Floats:
         readings = readings_of(rows)
         if self.trend is not None:
-            readings[:, SD] = self.trend.bars(readings[:, VALUE], readings[:, SD])
+            readings[:, SD] = self.trend.bars(
+                readings[:, VALUE], readings[:, SD], readings[:, SIDE] != 0
+            )
         elif self.law.measurement.pool is not None:  # the noise's nodes hold the bars
             readings[:, SD] = needs_nodes(readings)
         return readings
@@ -210,11 +213,11 @@ class LawLikelihood:
         if self.trend is None:
             noisy = sds > 0
             scores = (inlier[:, None] * scores)[noisy]
-            if not bars_matter(scores, sds[noisy], self._spread, self.size):
+            incomplete = is_incomplete(rows, self.selection)
+            if not bars_matter(scores, sds[noisy], self._spread, self.size, incomplete):
                 return self
-        measured = readings[:, SIDE] == 0
-        x, sds, inliers = centred(rows)[measured], sds[measured], inlier[measured] > 0.5
-        trend = fit_trend(at.model, at.pilot, self._spread, x, sds, inliers)
+        seen = centred(rows), sds, readings[:, SIDE], inlier > 0.5
+        trend = fit_trend(at.model, at.pilot, self._spread, *seen)
         return replace(self, trend=trend)
 
     def loss(self, data: Dataset, most_outliers: float, near: bool = True) -> LikelihoodLoss:

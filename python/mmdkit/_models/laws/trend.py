@@ -6,7 +6,7 @@ and the likelihood takes each node with its own noise. In the first, the likelih
 alone, with b integrated out: the bar could tell t to any precision, if only η were known as well.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -16,15 +16,18 @@ from scipy.interpolate import BSpline
 from ..._measurement.nodes import representatives
 from ..._measurement.trend import gaps
 from ..._resistant.scale import mad
-from ..._typing import Bools, Floats
+from ..._typing import Bools, Floats, Ints
 from ...models._base import Params
 from ...models._univariate import Univariate
 
-_FALSE_ALARMS = 0.01
+# A false trend costs whole rows only precision. The measured ones among incomplete rows were picked
+# by their noise too, which the trend's fit would take for more of it.
+_FALSE_ALARMS, _FALSE_IF_INCOMPLETE = 0.01, 1e-4
 _NEGLIGIBLE = 0.2  # a bias, in standard errors, that is not worth correcting
-_CHARGE = 3.0  # what a trend must add to the log likelihood of values and bars
+# A trend must add to the log likelihood of values and bars one for each of its degrees of freedom.
+_FREEDOM = 3.0  # about those of a penalised spline
 _FEWEST_ROWS = 10
-_CHOICE_ROWS = 1500  # tell the two kinds apart
+_CHOICE_ROWS = 3000  # tell the two kinds apart
 # The law as atoms. Their spacing hides any τ under _LEAST_SCATTER of the log bars' own sd.
 _SCORES, _LEAST_SCATTER = np.linspace(-3.6, 3.6, 49), 0.09
 _BEND = 0.2  # the prior sd of a second difference of η's coefficients
@@ -49,6 +52,9 @@ class Trend:
     curve: BSpline
     ends: tuple[float, float]  # of the log bars that were fitted
     residuals: Floats  # a sample of log b, with an sd of τ
+    # A limit's bar may follow the value behind it. Its log b is then taken as the bar's residual
+    # at the limit, less the first number and times the second.
+    at_limits: tuple[float, float] = (0.0, 1.0)
 
     def _log_bars(self, x: Floats) -> tuple[Floats, Floats]:
         """η less the middle of its range, and its slope."""
@@ -57,10 +63,13 @@ class Trend:
         kept = np.clip(logs, *self.ends)
         return kept - np.mean(self.ends), self.curve(inside, 1) * ((inside == x) & (kept == logs))
 
-    def bars(self, values: Floats, sds: Floats) -> Floats:
+    def bars(self, values: Floats, sds: Floats, limits: Bools | bool = False) -> Floats:
         """What the nodes' `factors` multiply. A bar of zero or a gap's huge one stays so."""
         if self.measured:
-            return np.asarray(sds * np.exp(-self._log_bars(values)[0]))
+            bars, (shift, share) = sds * np.exp(-self._log_bars(values)[0]), self.at_limits
+            typical = np.exp(np.mean(self.ends))
+            hidden = typical * (bars / typical * np.exp(-shift)) ** share
+            return np.where(limits & (sds > 0), hidden, bars)
         reach = np.exp(np.add(self.ends, (-1, 1)))
         return np.asarray(sds / np.clip(sds, *reach) * np.exp(np.mean(self.ends)))
 
@@ -87,7 +96,7 @@ class Trend:
         return np.asarray(np.exp(logs) * np.vstack([np.ones_like(logs), slopes * moves]))
 
 
-def bars_matter(scores: Floats, sds: Floats, spread: float, size: float) -> bool:
+def bars_matter(scores: Floats, sds: Floats, spread: float, size: float, incomplete: bool) -> bool:
     """Whether the rows' `scores` under pairing, (n, p), correlate with their log bars.
 
     Without a trend a score has mean zero whatever its bar, under limits and selection too.
@@ -103,7 +112,8 @@ def bars_matter(scores: Floats, sds: Floats, spread: float, size: float) -> bool
     products = scores * logs[:, None]
     products -= scores @ np.linalg.lstsq(scores, products, rcond=1e-8)[0]
     explained = products @ np.linalg.lstsq(products, np.ones(len(sds)), rcond=1e-8)[0]
-    return bool(explained.sum() > special.chdtri(scores.shape[1], _FALSE_ALARMS))
+    level = _FALSE_IF_INCOMPLETE if incomplete else _FALSE_ALARMS
+    return bool(explained.sum() > special.chdtri(scores.shape[1], level))
 
 
 @dataclass(frozen=True)
@@ -147,8 +157,8 @@ def _stray(atoms: _Atoms, logs: Floats) -> Floats:
     return np.asarray(_STRAY / (np.hypot(1, np.exp(logs) / atoms.spread) * logs.std()))
 
 
-def _follow_measured(atoms: _Atoms, x: Floats, logs: Floats) -> tuple[Trend, float]:
-    """A robust regression of the log bars on x, and its log likelihood.
+def _follow_measured(atoms: _Atoms, x: Floats, logs: Floats) -> tuple[Trend, Floats]:
+    """A robust regression of the log bars on x, and each row's log likelihood.
 
     A large b makes x extreme, so E[log b | x] = τ² ∂ log p(x) / ∂ log b (Stein) is taken off.
     """
@@ -186,19 +196,19 @@ def _follow_measured(atoms: _Atoms, x: Floats, logs: Floats) -> tuple[Trend, flo
             break
         target = logs - scatter**2 * np.minimum(np.einsum("ij,ij->i", parts, slopes) / density, 9)
     joint = density * np.exp(-((rest / scatter) ** 2) / 2) / scatter
-    return trend, float(np.log(joint + _stray(atoms, logs)).sum() - len(coef))
+    return trend, np.log(joint + _stray(atoms, logs))
 
 
-def _follow_true(atoms: _Atoms, x: Floats, logs: Floats, parts: Floats) -> tuple[Trend, float]:
-    """The maximum of Σ log E[N(x; t, σ²) N(log σ; η(t), τ²)] by scoring, and its value."""
-    n, count, sd = len(x), round(0.8 * len(x) ** 0.25), logs.std()
+def _follow_true(atoms: _Atoms, x: Floats, logs: Floats, parts: Floats) -> tuple[Trend, Floats]:
+    """The maximum of Σ log E[N(x; t, σ²) N(log σ; η(t), τ²)] by scoring, and its terms."""
+    count, sd = round(0.8 * len(x) ** 0.25), logs.std()
     knots = 3.6 * (np.arange(-2, count + 3) * 2 / count - 1)
     basis, stray = _basis(knots, atoms.scores), _stray(atoms, logs)
     bends = np.diff(np.eye(count + 3)[: count + 2], 2, axis=0) / _BEND
     prior, least = bends.T @ bends, np.log(_LEAST_SCATTER * sd)
 
-    def evaluate(at: Floats) -> tuple[float, Floats, Floats]:
-        """For η's coefficients and log τ: the value, the rows' scores, and their residuals."""
+    def evaluate(at: Floats) -> tuple[float, Floats, Floats, Floats]:
+        """For η's coefficients and log τ: the value, and the rows' scores, residuals and terms."""
         scatter = np.exp(at[-1])
         z = (logs / scatter).astype(np.float32)[:, None] - (basis @ at[:-1] / scatter).astype(
             np.float32
@@ -208,15 +218,16 @@ def _follow_true(atoms: _Atoms, x: Floats, logs: Floats, parts: Floats) -> tuple
         total, moments = density + stray * scatter, joint * z
         in_scatter = np.einsum("ij,ij->i", moments, z) - density
         scores = np.column_stack([moments @ basis.astype(np.float32) / scatter, in_scatter])
-        value = np.log(total).sum() - n * at[-1] - at @ prior @ at / 2
-        return float(value), scores / total[:, None], moments.sum(axis=1) / total
+        terms = np.log(total) - at[-1]
+        value = terms.sum() - at @ prior @ at / 2
+        return float(value), scores / total[:, None], moments.sum(axis=1) / total, terms
 
     # Start from bars that rise or fall with the score, as the posterior means say.
     sign = np.sign((parts @ atoms.scores / parts.sum(axis=1)) @ (logs - logs.mean()))
     middles = (knots[1:-2] + knots[2:-1]) / 2
     ranked = np.quantile(logs, special.ndtr(sign * middles))
     at = np.r_[logs.mean() + 0.8 * (ranked - logs.mean()), np.log(0.5 * sd)]
-    value, scores, residuals = evaluate(at)
+    value, scores, residuals, terms = evaluate(at)
     for _ in range(30):
         gradient, information = scores.sum(axis=0) - prior @ at, scores.T @ scores + prior
         information += np.eye(len(at)) / sd**2
@@ -229,7 +240,7 @@ def _follow_true(atoms: _Atoms, x: Floats, logs: Floats, parts: Floats) -> tuple
             trial = at + length * step
             trial[-1] = max(trial[-1], least)
             if (found := evaluate(trial))[0] > value:
-                at, (value, scores, residuals) = trial, found
+                at, (value, scores, residuals, terms) = trial, found
                 break
         else:
             break
@@ -238,35 +249,59 @@ def _follow_true(atoms: _Atoms, x: Floats, logs: Floats, parts: Floats) -> tuple
     if at[-1] < np.log(0.9 * sd):
         residuals = np.exp(at[-1]) * special.ndtri((np.arange(500) + 0.5) / 500)
     ends = (logs.min(), logs.max())
-    return Trend(False, BSpline(knots, at[:-1], 2), ends, residuals), value - 3
+    return Trend(False, BSpline(knots, at[:-1], 2), ends, residuals), terms
 
 
 def fit_trend(
-    law: Univariate, pilot: Params, spread: float, x: Floats, sds: Floats, inliers: Bools
+    law: Univariate,
+    pilot: Params,
+    spread: float,
+    x: Floats,
+    sds: Floats,
+    sides: Floats,
+    inliers: Bools,
 ) -> Trend | None:
-    """The likelier kind, for measured values of equal weight. `inliers` are those of a fit that
-    may lack the trend, so rows within four sds of the middle count too."""
+    """The likelier kind, for rows of equal weight. `sides` are −1 and 1 for upper and lower limits.
+
+    `inliers` are those of a fit that may lack the trend, so rows within four sds count too.
+    """
     atoms, usable = _Atoms.of(law, pilot, spread), (sds > 0) & ~gaps(x, sds)
     usable &= inliers | (np.abs(x - atoms.centre) < 4 * np.hypot(spread, np.median(sds)))
-    x, logs = x[usable], np.log(sds[usable])
-    if len(x) < _FEWEST_ROWS or np.ptp(x) == 0 or np.ptp(logs) == 0:
+    x, logs, sides = x[usable], np.log(sds[usable]), sides[usable]
+    measured = np.flatnonzero(sides == 0)
+    chosen = np.arange(0, len(x), 1 + len(x) // _CHOICE_ROWS)
+    some = chosen[sides[chosen] == 0]
+    if len(some) < _FEWEST_ROWS or np.ptp(x[some]) == 0 or np.ptp(logs[some]) == 0:
         return None
 
-    def paired(at: slice) -> Floats:
-        return atoms.terms(x[at], np.exp(logs[at, None]))[0]
+    def paired(at: Ints) -> Floats:
+        bars, limits = np.exp(logs[at, None]), np.flatnonzero(sides[at])
+        parts, beyond = atoms.terms(x[at], bars)[0], at[limits, None]
+        distances = sides[beyond] * (atoms.values - (x[beyond] - atoms.centre) / spread)
+        widths = np.sqrt((bars[limits] / spread) ** 2 + atoms.variances)
+        parts[limits] = atoms.weights * (special.ndtr(distances / widths) + 1e-13)
+        return parts
 
-    some = slice(None, None, 1 + len(x) // (2 * _CHOICE_ROWS))
-    parts, z = paired(some), (logs[some] - logs[some].mean()) / logs[some].std()
-    alone = parts.sum(axis=1) * np.exp(-(z**2) / 2) / logs[some].std()
-    kinds = (
-        _follow_measured(atoms, x[some], logs[some]),
-        _follow_true(atoms, x[some], logs[some], parts),
-    )
-    trend, value = max(kinds, key=lambda kind: kind[1])
-    if value < np.log(alone + _stray(atoms, logs[some])).sum() + _CHARGE - 3:
+    parts, stray = paired(chosen), _stray(atoms, logs[chosen])
+    z = (logs[chosen] - logs[chosen].mean()) / logs[chosen].std()
+    alone = np.log(parts.sum(axis=1) * np.exp(-(z**2) / 2) / logs[chosen].std() + stray).sum()
+    trend, terms = _follow_true(atoms, x[chosen], logs[chosen], parts)
+    # A limit's bar would follow a value that was not reported, so only the others can compare.
+    rival = terms
+    if len(some) < len(chosen):
+        rival = _follow_true(atoms, x[some], logs[some], paired(some))[1]
+    other, others = _follow_measured(atoms, x[some], logs[some])
+    gain = max(others.sum() - len(other.curve.c) - (rival.sum() - _FREEDOM), 0)
+    if terms.sum() - _FREEDOM + gain < alone:
         return None
-    if some.step == 1:
-        return trend
-    if trend.measured:
-        return _follow_measured(atoms, x, logs)[0]
-    return _follow_true(atoms, x, logs, paired(slice(None)))[0]
+    if gain == 0:
+        everyone = np.arange(len(x))
+        return trend if len(chosen) == len(x) else _follow_true(atoms, x, logs, paired(everyone))[0]
+    if len(chosen) < len(x):
+        other = _follow_measured(atoms, x[measured], logs[measured])[0]
+    if len(measured) == len(x):
+        return other
+    rest = logs - np.mean(other.ends) - other._log_bars(x)[0]
+    hidden = rest[sides != 0]
+    share = min(float(mad(rest[measured]) ** 2 / (hidden.var() + 1e-12)), 1)
+    return replace(other, at_limits=(float(hidden.mean()), share))
