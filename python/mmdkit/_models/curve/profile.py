@@ -126,4 +126,4 @@ class Profile:
                 return replace(self, level=_IRREGULAR_LEVEL).widened(reaches / _ERRORS, candidates)
             if 0 < reaches[j] < np.inf:
                 self._walk(j, side * reaches[j], reaches)
-        return reaches / _ERRORS
+        return np.asarray(reaches / _ERRORS)

@@ -240,7 +240,7 @@ class Calibrated:
         the linear ones."""
         curve, linear, sizes = self.curve, self._linear, self.curve.sizes(self.curve.start)
         moves = np.diag(curve.near_start(1.0) - curve.start)[linear]
-        for j in np.flatnonzero(~linear):
+        for j in np.flatnonzero(~linear).tolist():
             tries, best = [sizes[j] * _FACTORS, -sizes[j] * _FACTORS], (np.inf, curve.start)
             tries += [np.sort(x)[(len(x) * _PLACES).astype(np.intp)] for x in self._places(j)]
             for value in np.concatenate(tries):
