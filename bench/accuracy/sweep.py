@@ -10,7 +10,16 @@ import numpy as np
 from ..harness import print_table, repeat
 from ._problems import KINDS, Problem, draw
 
-_FIRST_SEED = 1_000_000  # the tests take the seeds from zero
+_FIRST_SEED = 2_000_000  # the tests take the seeds from zero
+# The number of problems and their most rows, for the kinds whose fits take seconds.
+_SLOW = {
+    "CurveRegressor": (300, 2000),
+    "DeconvolutionMixture, incomplete": (300, 2000),
+    "ErrorsInVariablesRegressor, incomplete": (300, 2000),
+    "MMDRegressor, noisy": (500, 5000),
+    "MMDClassifier, noisy": (500, 5000),
+}
+_USUAL = (1000, 20_000)
 
 
 def _error_ratio(problem: Problem, values: Any, errors: Any) -> float:
@@ -44,11 +53,10 @@ def trial(
 
 
 def _seeded(estimator: str, index: int) -> dict[str, Any]:
-    return trial(estimator, _FIRST_SEED + index, baseline=True)
+    return trial(estimator, _FIRST_SEED + index, _SLOW.get(estimator, _USUAL)[1], baseline=True)
 
 
-def _row(estimator: str, repeats: int) -> list[str]:
-    found = repeat(partial(_seeded, estimator), repeats)
+def _row(estimator: str, found: list[dict[str, Any]]) -> list[str]:
     miss, covered, converged, seconds, n, ratios = (
         np.array([one[key] for one in found])
         for key in ("miss", "covered", "converged", "seconds", "n", "ratio")
@@ -57,14 +65,24 @@ def _row(estimator: str, repeats: int) -> list[str]:
     slow = seconds > 20 * np.array([np.median(seconds[sizes == size]) for size in sizes])
     return [
         estimator,
+        f"{len(found):,}",
         *(f"{part.mean():.1%}" for part in (miss, miss[clean], covered, converged, slow)),
         "" if np.isnan(ratios).all() else f"{np.nanmedian(ratios):.2f}",
     ]
 
 
 def run(quick: bool) -> None:
-    repeats = 40 if quick else 1000
-    print(f"{repeats} problems each. A slow fit takes over 20 times the median for its size.")
+    print("A slow fit takes over 20 times the median for its size.")
     print("The error over maximum likelihood's is the median of the problems without outliers.\n")
-    header = ["estimator", "misses", "without outliers", "95% cover", "converged", "slow"]
-    print_table([*header, "error / ML's"], (_row(estimator, repeats) for estimator in KINDS))
+    header = [
+        "estimator",
+        "problems",
+        "misses",
+        "without outliers",
+        "95% cover",
+        "converged",
+        "slow",
+    ]
+    counts = {name: 40 if quick else _SLOW.get(name, _USUAL)[0] for name in KINDS}
+    rows = (_row(name, repeat(partial(_seeded, name), count)) for name, count in counts.items())
+    print_table([*header, "error / ML's"], rows)

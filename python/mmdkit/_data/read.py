@@ -124,7 +124,10 @@ def without_enormous_bars(rows: Rows, scales: Floats | None = None) -> Rows:
         )
     noise = replace(rows.noise, bars=ErrorBars(typical))
     return replace(
-        rows, values=values, noise=noise, marks=Marks(kinds, rows.marks and rows.marks.skews)
+        rows,
+        values=values,
+        noise=noise,
+        marks=Marks(kinds, rows.marks.skews if rows.marks else None),
     )
 
 

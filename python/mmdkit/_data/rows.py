@@ -88,7 +88,7 @@ class Rows:
         if self.groups is None:
             factors = (shares * np.sqrt(self.unit_weights / self.weights))[:, None]
             terms = factors * scores
-            return terms.T @ (terms if others is None else factors * others)
+            return np.asarray(terms.T @ (terms if others is None else factors * others))
         count = self.n_groups or 0
         sums = sparse.csr_array((shares, (self.groups, np.arange(len(self)))))
         terms = sums @ scores

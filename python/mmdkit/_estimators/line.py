@@ -1,5 +1,6 @@
 """Sets a line with errors in the variables up for the engine, and collects what it found."""
 
+import numbers
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ from .._typing import Bools, Floats
 
 def read_scatter(scatter: object, control: Control) -> str | float:
     if not isinstance(scatter, str):
-        if np.ndim(scatter) == 0 and scatter == 0:
+        if isinstance(scatter, numbers.Real) and scatter == 0:
             return 0.0
         return check_number('scatter, unless it is 0, "auto", "constant" or "varying",', scatter, 0)
     check_choice("scatter", scatter, ("auto", "constant", "varying"))
@@ -102,7 +103,7 @@ def with_far_rows(whole: Dataset, far: FarRows | None, scores: Floats | None) ->
     """Outlier scores that are one in the far groups."""
     if far is None or scores is None:
         return scores
-    return np.asarray(np.maximum(scores, whole.per_row(lambda rows: 1.0 * far(rows))))
+    return np.where(np.asarray(whole.per_row(lambda rows: far(rows).astype(float))), 1.0, scores)
 
 
 def flag_slopes(

@@ -58,10 +58,13 @@ def _gaussian(estimator: Any, table: Table, data: Dataset, control: Control) -> 
     scatter = "auto" if estimator.scale is None else estimator.scale
     line = ErrorsInVariablesRegressor(scatter=scatter, fit_intercept=estimator.fit_intercept)
     if data.sample.offsets is not None:
-        data = data.map(partial(_with_response, lambda rows: rows.values[:, -1] - rows.offsets))
+        data = data.map(
+            partial(_with_response, lambda rows: rows.values[:, -1] - np.asarray(rows.offsets))
+        )
     fitted = line._solver(table, data, True)(control)
     estimates = fitted.result.estimates
-    for named in (estimates.values, estimates.errors, estimates.scales):
+    tables: list[dict[str, Any]] = [estimates.values, estimates.errors, estimates.scales]
+    for named in tables:
         renamed = {"scale" if name == "scatter" else name: part for name, part in named.items()}
         named.clear()
         named.update(renamed)

@@ -9,7 +9,7 @@ from scipy import special
 
 from .._data.coordinates import Coordinates, clip_far
 from .._data.rows import Rows
-from .._input.marks import GAP, LOWER, MEASURED, UPPER, Marks
+from .._input.marks import GAP, LOWER, MEASURED, UPPER, Marks, marks_of
 from .._typing import Bools, Floats
 from ..noise._laws import Gaussian
 from ..noise._quadrature import is_scale_mixture
@@ -23,7 +23,7 @@ _SHORTEST_SIDE = 1e-6  # of a split normal, over its mean bar
 
 
 def check_skews(rows: Rows, noise_pairing: str) -> None:
-    if rows.noise is None or not (split := split_cells(rows).any(axis=0)).any():
+    if rows.noise is None or not (split := np.atleast_1d(split_cells(rows).any(axis=0))).any():
         return
     if noise_pairing == "pooled":
         raise ValueError('err_plus needs each row\'s own error bars, so not noise_pairing="pooled"')
@@ -60,17 +60,29 @@ def without_response(rows: Rows) -> Rows:
     return replace(rows, values=np.where(last, 0, rows.values), marks=marks)
 
 
+def _by_moments(rows: Rows, cells: Bools, others: Bools | bool) -> Rows:
+    """With a Gaussian of the same mean and variance for the split normals of these cells. The
+    `others` keep their bars."""
+    assert rows.marks is not None and rows.marks.skews is not None
+    (down, up), factors = sides(rows), np.sqrt(1 + (3 - 8 / np.pi) * rows.marks.skews**2)
+    values = rows.values + np.sqrt(2 / np.pi) * (up - down) * cells
+    return replace(with_bars_times(rows, np.where(cells, factors, others)), values=values)
+
+
 def gaussian_part(rows: Rows) -> Rows:
-    """Without the noise of the cells whose split normal is a site. That of a limit is replaced by
-    a Gaussian of its mean and variance."""
-    if rows.marks is None or (skews := rows.marks.skews) is None:
+    """Without the noise of the split normals that are sites. A limit's counts by its moments."""
+    if rows.marks is None or rows.marks.skews is None:
         return rows
-    if not (limits := rows.marks.limits).any():
-        return with_bars_times(rows, 1.0 * ~split_cells(rows))
-    down, up = sides(rows)
-    factors = np.sqrt(1 + (3 - 8 / np.pi) * skews**2) * ~split_cells(rows)
-    values = rows.values + np.sqrt(2 / np.pi) * (up - down) * limits
-    return replace(with_bars_times(rows, factors), values=values)
+    return _by_moments(rows, rows.marks.limits, ~split_cells(rows))
+
+
+def with_even_bars(rows: Rows) -> Rows:
+    """For rough fits."""
+    if rows.marks is None or rows.marks.skews is None:
+        return rows
+    return replace(
+        _by_moments(rows, ~rows.marks.gaps, True), marks=marks_of(rows.marks.kinds, None)
+    )
 
 
 def native_sites(rows: Rows, coordinates: Coordinates) -> Sites:

@@ -98,7 +98,7 @@ def draw_density(
     ax.set(xlim=view, ylim=(0, 1.02 * top))
     if marks is not None:
         feet = np.column_stack([data.rows.values[:, at], np.full(len(values), 0.02 * top)])
-        draw_limits(ax, feet, Marks(marks.kinds[:, [at, at]] * np.int8([1, 0])))
+        draw_limits(ax, feet, Marks(marks.kinds[:, [at, at]] * np.array([1, 0], np.int8)))
     style.mark_beyond(ax, values, np.zeros(len(values)))
 
 

@@ -42,7 +42,7 @@ class Judged(NamedTuple):
         kinds, skews = self.marks.kinds, self.marks.skews
         others = np.delete(kinds[:, :-1], [] if column is None else column, axis=1).any(axis=1)
         pair, on_axes = [column or 0, -1], [column is not None, True]
-        kinds = np.where(others[:, None], np.int8(GAP), kinds[:, pair] * on_axes)
+        kinds = np.where(np.reshape(others, (-1, 1)), np.int8(GAP), kinds[:, pair] * on_axes)
         return Marks(kinds, None if skews is None else skews[:, pair] * on_axes)
 
 

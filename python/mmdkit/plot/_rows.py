@@ -40,7 +40,7 @@ def draw_limits(ax: Axes, points: Floats, marks: Marks) -> None:
     at, axis = (part[style.some_rows(len(at), _MOST_BARS)] for part in (at, axis))
     if at.size:
         arrows = np.eye(2)[axis] * np.where(marks.kinds[at, axis] == UPPER, -1, 1)[:, None]
-        look = {
+        look: dict[str, Any] = {
             "scale": 7,
             "scale_units": "inches",
             "units": "inches",

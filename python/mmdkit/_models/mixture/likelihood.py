@@ -237,7 +237,7 @@ class NoisyMixture:
             cells,
             log_background,
             self.excess_scatter(rows),
-            sites or (rows.marks and native_sites(rows, coordinates)),
+            sites or (native_sites(rows, coordinates) if rows.marks else None),
         )
 
     @cached_property

@@ -120,7 +120,7 @@ def line_mean(law: NoisyMixture, rows: Rows, function: Callable[[Floats, slice],
     for at, (weights, means, variances) in _chunks(law, rows):
         nodes = (function(means + point * np.sqrt(variances), at) for point in _POINTS)
         found[at] = np.sum(weights * sum(map(np.multiply, _POINT_WEIGHTS, nodes)), axis=1)
-    return found / _POINT_WEIGHTS.sum()
+    return np.asarray(found / _POINT_WEIGHTS.sum())
 
 
 def response_moments(law: NoisyMixture, rows: Rows) -> Floats:

@@ -59,7 +59,7 @@ class ScatterTrend(NamedTuple):
             x[:, :m] *= self.spreads / (self.spreads + errors**2)
         if rows.marks is not None:
             x[:, :m] *= ~rows.marks.gaps[:, :m]
-        return x
+        return np.asarray(x)
 
     def at(self, x: Floats) -> Floats:
         """For x of `covariates`."""

@@ -16,7 +16,7 @@ from ..._data.rows import Rows
 from ..._engine.control import Control
 from ..._engine.mmd import profile
 from ..._measurement.measurement import Measurement
-from ..._measurement.sites import check_skews, without_response
+from ..._measurement.sites import check_skews, with_even_bars, without_response
 from ..._measurement.trend import Curve, Evidence, Indicator, find_trends, gaps
 from ..._resistant.background import MOST_OUTLIERS
 from ..._resistant.design import whiten
@@ -97,6 +97,7 @@ def _grown(
     )
     while True:
         rows, robust = sample.evenly_weighted(count), control.inlier_fraction != 1
+        rows = with_even_bars(rows) if nuisance else rows
         law, clear = _search(law, rows, size, _most_components(shape, nuisance), robust, control)
         if clear or count >= enough:
             return law

@@ -25,8 +25,9 @@ from .unseen import CONTRASTS, draw_until_seen, with_unseen
 _CHUNK_ROWS = 2048
 # A prior sd, in the parameters' units. It only keeps a fit finite where the data allow any value.
 _PRIOR_SD = 10.0
-_SPARE_WEIGHT = 0.2
-_RANKING_STEPS = 20
+_SPARE_WEIGHT, _SPARE_COLUMNS = 0.2, 2  # in more, too few rows would be near it
+_LEAST_SEEN = 0.01  # the share below which a population is too sparse to draw contrasts from
+_ROUGH_STEPS, _ROUGH_PASSES = 20, 4
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,27 @@ class SelectedModel:
             return None
         x = law.scatter_trend.covariates(with_unseen(law, self.selection, 1, self.inner.subset))
         return x, whiten(x)
+
+    @property
+    def lost(self) -> bool:
+        """Whether the seen rows are a far tail of this law, as they may be of any law like it."""
+        rows = self.inner.subset.take(slice(0, None, 1 + len(self.inner.subset) // 32))
+        return bool(
+            np.median(draw_until_seen(self.inner.law, rows, self.selection, 4)[1]) > 4 / _LEAST_SEEN
+        )
+
+    def approached(self, control: Control) -> "SelectedModel":
+        """By short descents, since contrasts serve only near the law that they were drawn from."""
+        model, data = self, Dataset.of(self.inner.subset)
+        for _ in range(_ROUGH_PASSES):
+            problem = model.likelihood(data, control)
+            theta = problem.loss.approach(replace(control.aside(), max_iter=_ROUGH_STEPS))
+            if (moved := problem.moved(theta)).lost:
+                break
+            model = moved
+            if problem.settled(theta):
+                break
+        return model
 
     def _contrasts(self, rows: Rows, sample: Rows) -> list[Contrasts]:
         law, design = self.anchor or self.inner.law, self._population and self._population[1]
@@ -136,6 +158,8 @@ class SelectedModel:
 
         def distance(theta: Floats) -> float:
             """From the gain in likelihood, less what new contrasts alone would give."""
+            if moved(theta).lost:
+                return 0.0
             gain = 2 * (on_sample(theta)[0] - on_sample(start)[0]) - len(theta) / (2 * size)
             return float(np.sqrt(max(gain, 0)))
 
@@ -174,11 +198,11 @@ def with_best_size(
     for size in range(len(seen.mixture.weights), 0, -1):
         inner = replace(model.inner, law=of_size(size))
         problem = replace(model, inner=inner, anchor=seen).likelihood(data, control)
-        theta = problem.loss.approach(replace(control.aside(), max_iter=_RANKING_STEPS))
+        theta = problem.loss.approach(replace(control.aside(), max_iter=_ROUGH_STEPS))
         criterion = 2 * len(rows) * problem.loss.evaluate(theta).loss + len(theta) * np.log(
             len(rows) + 100
         )
-        if criterion < least:
+        if criterion < least and not problem.moved(theta).lost:
             best, least = problem.moved(theta), criterion
         elif size < len(best.inner.law.mixture.weights) - 1:
             break
@@ -191,7 +215,7 @@ def with_spare_component(model: SelectedModel) -> SelectedModel:
     law, rows = model.inner.law, model.inner.subset
     mixture, m = law.mixture, law.parametrisation.m
     unseen = draw_until_seen(law, rows, model.selection, 1, True)[0].part(False)[0]
-    if not m or len(unseen) < _SPARE_WEIGHT / 2 * len(rows):
+    if not 0 < m <= _SPARE_COLUMNS or len(unseen) < _SPARE_WEIGHT / 2 * len(rows):
         return model
     inside = law.coordinates.apply(unseen)
     mean, covariance = (part[(slice(m),) * part.ndim] for part in mixture.moments())

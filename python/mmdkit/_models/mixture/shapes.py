@@ -60,7 +60,9 @@ class Bends(NamedTuple):
         bends -= own @ absorbed
         each = min(rows.size / len(rows), 1)
         covariance = np.linalg.inv(regularised(each * bends.T @ bends, _PRIOR_SD**-2))
-        return cls(covariance @ (each * bends.sum(axis=0)), covariance, absorbed)
+        return cls(
+            covariance @ (each * bends.sum(axis=0)), np.asarray(covariance), np.asarray(absorbed)
+        )
 
     def at(self, law: NoisyMixture, points: Floats, floor: Floats) -> tuple[Floats, Floats]:
         """The relative change in the latent density, and that change's variance."""

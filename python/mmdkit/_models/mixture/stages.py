@@ -100,6 +100,16 @@ def _of_size(model: MixtureModel, request: Request, control: Control, size: int)
     return _held(replace(model, law=resized(model.law, model.subset, size, control)), request).law
 
 
+def _refitted(
+    found: FitResult[SelectedModel], larger: SelectedModel, data: Dataset, control: Control
+) -> FitResult[SelectedModel]:
+    """With a larger model, unless that is the same one or runs off."""
+    if larger is found.model:
+        return found
+    refit = driver.fit(larger.approached(control), data, control)
+    return found if refit.model.lost else refit
+
+
 def _under_selection(
     model: MixtureModel, data: Dataset, request: Request, control: Control
 ) -> Outcome:
@@ -120,16 +130,18 @@ def _under_selection(
         selected = replace(selected, inner=_held(inner, request) if judgement == 0 else inner)
         if judgement == 0 and request.size is None and len(inner.law.mixture.weights) > 1:
             selected = with_best_size(selected, partial(_of_size, inner, request, control), control)
-        found = driver.fit(selected, inliers, solver)
+        found = driver.fit(selected.approached(control), inliers, solver)
         if judgement == 0:
             seen = found.pilot.seen_fraction(found.solution.covariance)
+        if found.model.lost:
+            selected, seen = found.model, (min(seen[0], 0.01), np.inf)
+            break
         if judgement == 0 and request.size is None and inner.law.parametrisation.response:
-            larger = with_spare_component(found.model)
-            found = found if larger is found.model else driver.fit(larger, inliers, solver)
+            found = _refitted(found, with_spare_component(found.model), inliers, solver)
         selected = found.model
         if refined and request.scatter in ("auto", "varying") and not selected.inner.known_scatter:
             tilted = with_tilted_scatter(selected, request.scatter == "varying", control)
-            found = found if tilted is selected else driver.fit(tilted, inliers, solver)
+            found = _refitted(found, tilted, inliers, solver)
             selected = found.model
     result = FitResult(
         found.pilot.inner, selected.inner, found.solution, True, found.loss, found.quantities

@@ -91,7 +91,7 @@ class ResponseModel:
         """One for a response that the family cannot produce."""
         impossible = ~self.response.family.model._possible(rows.values[:, -1])
         if self.log_odds is None:
-            return 1.0 * impossible
+            return impossible.astype(float)
         if self.aside.rings is not None:
             impossible |= self.aside(calibrated(self.covariates, rows))
         cells, log_ratios = score_cells(self._normal_scores(self._corrected(rows)))
@@ -327,5 +327,7 @@ class _Terms:
         )
         shared[sds] /= 2 * at.theta[sds] + 1e-100
         scores, own = self.dispersion_scores(theta)
-        own = max(own, 0.25 * self.rows.weights @ scores**2)  # it need not be concave at zero
+        own = max(
+            own, float(0.25 * self.rows.weights @ scores**2)
+        )  # it need not be concave at zero
         return np.block([[matrix, shared[free, None]], [shared[free], own]])

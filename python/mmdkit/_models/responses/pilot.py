@@ -41,7 +41,7 @@ def _with_predictor(law: NoisyMixture, start: Calibrated) -> NoisyMixture:
     coordinates = replace(
         old,
         origin=np.append(old.origin, start.intercept + noisy @ old.origin + exact @ old.centre),
-        map=linalg.block_diag(old.map, 1.0),
+        map=linalg.block_diag(old.map, np.eye(1)),
         shift=np.vstack([old.shift, noisy @ old.shift + direct]),
         resolution=np.append(old.resolution, np.sqrt(TINY)),
     )
