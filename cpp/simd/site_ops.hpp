@@ -2,12 +2,14 @@
 // likelihood ℓ(u) of one column, where u is that column less the value recorded for it.
 #pragma once
 
+#include <cstdint>
+
 #include "simd/fit_ops.hpp"
 
 namespace mmdkit::simd {
 
 // With three numbers a, b and c for each cell.
-enum class Cell : int {
+enum class Cell : std::uint8_t {
   kMeasured,  // u = 0
   kGap,       // ℓ = 1
   kUpper,     // ℓ = [u < 0]
@@ -21,7 +23,15 @@ struct SmoothLaw {
   // A response a given the linear predictor b + u, without the factors that are free of u. Then a
   // measurement whose error bar a was worked out from its own value: the log of the real bar, or
   // its square, is quadratic in b + u · numbers[3].
-  enum Kind : int { kLogistic, kPoisson, kNegativeBinomial, kGamma, kBeta, kLogBar, kSquaredBar };
+  enum Kind : std::uint8_t {
+    kLogistic,
+    kPoisson,
+    kNegativeBinomial,
+    kGamma,
+    kBeta,
+    kLogBar,
+    kSquaredBar
+  };
   Kind kind;
   // A response's shape or precision; or the quadratic's coefficients, the scale and the least
   // square.
