@@ -350,6 +350,9 @@ KINDS = {
     "DeconvolutionMixture, incomplete": _built_on_these("_incomplete", "mixture"),
     "ErrorsInVariablesRegressor": noisy_line,
     "ErrorsInVariablesRegressor, incomplete": _built_on_these("_incomplete", "line"),
+    "ErrorsInVariablesRegressor, restricted": _built_on_these(
+        "_noisy_responses", "restricted_line"
+    ),
     "CurveRegressor": curve,
     "MMDEstimator": law,
     "MMDEstimator, incomplete": incomplete_law,

@@ -16,6 +16,7 @@ _SLOW = {
     "CurveRegressor": (300, 2000),
     "DeconvolutionMixture, incomplete": (300, 2000),
     "ErrorsInVariablesRegressor, incomplete": (300, 2000),
+    "ErrorsInVariablesRegressor, restricted": (500, 5000),
     "MMDRegressor, noisy": (500, 5000),
     "MMDClassifier, noisy": (500, 5000),
 }

@@ -71,6 +71,11 @@ def test_every_way_to_mark_a_gap_gives_one_fit():
         assert fit.score(values, **given) == pytest.approx(expected.score(nan, err=err), abs=1e-3)
 
 
+def test_relative_bars_over_many_decades_are_no_gaps(rng):
+    X = 10 ** rng.uniform(-4, 6, (200, 1))
+    assert "gap" not in str(Mixture(1, contamination=0).fit(X, err=0.05 * X).summary())
+
+
 def test_gaps_in_a_covariate_and_in_y():
     rng, X, y = cases.line()
     X[y > 1.5] = np.nan

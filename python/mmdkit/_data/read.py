@@ -106,12 +106,16 @@ def column_names(table: Table, prefix: str = "") -> list[tuple[str, str, str]]:
     return [(table.name, prefix, place * (not table.flat)) for place in places]
 
 
-def without_enormous_bars(rows: Rows, scales: Floats | None = None) -> Rows:
-    """With a gap wherever an error bar dwarfs its column's scale, by default the rows' own."""
-    scales = _column_scales(rows) if scales is None else scales
-    if rows.noise is None or not (gaps := rows.noise.bars.sds > ENORMOUS * scales).any():
+def without_enormous_bars(rows: Rows, extent: Floats | None = None) -> Rows:
+    """With a gap wherever an error bar dwarfs both its column's scale and its value's distance from
+    the centre. `extent`, (2, d), holds the centres and the scales, by default of these rows."""
+    if rows.noise is None or (extent is None and not rows.varied_noise):
         return rows
-    gaps = np.broadcast_to(gaps, rows.values.shape)
+    centres, scales = _extent(rows) if extent is None else extent
+    if not (gaps := rows.noise.bars.sds > ENORMOUS * scales).any():
+        return rows
+    if not (gaps := gaps & (rows.noise.bars.sds > 10 * np.abs(rows.values - centres))).any():
+        return rows
     kinds = np.where(gaps, np.int8(GAP), rows.marks.kinds if rows.marks else np.int8(MEASURED))
     bars = rows.noise.bars
     sds = np.broadcast_to(bars.sds, gaps.shape)
@@ -131,16 +135,15 @@ def without_enormous_bars(rows: Rows, scales: Floats | None = None) -> Rows:
     )
 
 
-def _column_scales(rows: Rows) -> Floats:
-    """(d,): the spread of the more precise values, or their error bars if those are more."""
-    if rows.noise is None or not rows.varied_noise:
-        return np.full(rows.values.shape[1], np.inf)
-    rows = rows.take(slice(0, None, 1 + len(rows) // 2000))
+def _extent(rows: Rows) -> Floats:
+    """Of the more precise values. A scale is no less than their error bars."""
+    rows = rows.take(slice(0, None, 1 + len(rows) // 500))
     assert rows.noise is not None
-    scales = np.sort(rows.noise.bars.sds, axis=0)[len(rows) // 20]
+    extent = np.tile(np.sort(rows.noise.bars.sds, axis=0)[len(rows) // 20], (2, 1))
     for j, (values, sds) in enumerate(zip(rows.values.T, rows.noise.bars.sds.T, strict=True)):
-        precise = np.sort(values[sds <= 3 * scales[j]])
-        scales[j] = (
-            max(scales[j], precise[-1 - len(precise) // 20] - precise[len(precise) // 20]) or np.inf
-        )
-    return np.asarray(scales)
+        precise = np.sort(values[sds <= 3 * extent[1, j]])
+        low, middle, high = precise[
+            [len(precise) // 20, len(precise) // 2, -1 - len(precise) // 20]
+        ]
+        extent[:, j] = middle, max(extent[1, j], high - low) or np.inf
+    return extent

@@ -81,7 +81,7 @@ class FittedMixture:
         )
 
     def _with_gaps(self, rows: Rows) -> Rows:
-        return without_enormous_bars(rows, self.extent[1])
+        return without_enormous_bars(rows, self.extent)
 
     def _posterior(
         self, rows: Rows, fineness: tuple[int, int], floor: Floats | None, with_memberships: bool
