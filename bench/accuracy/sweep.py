@@ -10,7 +10,7 @@ import numpy as np
 from ..harness import print_table, repeat
 from ._problems import KINDS, Problem, draw
 
-_FIRST_SEED = 2_000_000  # the tests take the seeds from zero
+_FIRST_SEED = 3_000_000  # the tests take the seeds from zero
 # The number of problems and their most rows, for the kinds whose fits take seconds.
 _SLOW = {
     "CurveRegressor": (300, 2000),

@@ -76,4 +76,4 @@ def test_plots_flag_the_rows_that_the_fit_flags(family, rng):
     X[:20, 1], X[20:30, 0] = -99, X[20:30, 0] - 30
     fit = regression(family).fit(X, y)
     assert fit.outliers_[:30].all()
-    np.testing.assert_array_equal(judge(fit, X, y).flagged, fit.outliers_)
+    np.testing.assert_array_equal(judge(fit, X, y, {}).flagged, fit.outliers_)

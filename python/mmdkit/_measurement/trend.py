@@ -89,6 +89,8 @@ class Evidence(NamedTuple):
     variances: Floats
     covariates: Floats  # (n, q), standardised
     size: float  # the observations in all the data, for each component
+    # Whether a row may belong to either of two components. No shift reaches across their gap.
+    ambiguous: bool = False
 
 
 def _solve(design: Floats, target: Floats, weights: Floats | float = 1.0) -> Floats:
@@ -250,7 +252,8 @@ def find_trends(rows: Rows, evidence: Evidence) -> tuple[list[Curve], list[Indic
             continue
         strength = float(np.mean(slopes**2 * moved) * np.sqrt(evidence.size))
         whole = rows.marks is None or not rows.marks.gaps[:, j].any()  # a gap has no bar to tell
-        if strength > _STRONG and not curve.measured and linear > quadratic and whole:
+        too_far = strength > _STRONG or evidence.ambiguous
+        if too_far and not curve.measured and linear > quadratic and whole:
             largest = np.inf if usable.all() else bars[at, j].max()
             indicators.append(_indicator(j, x, bars[at, j], base, (bars[at, j].min(), largest)))
         else:

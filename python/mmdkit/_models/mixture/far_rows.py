@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from ..._data.rows import Rows
-from ..._resistant.far_groups import FarGroups
+from ..._resistant.far_groups import FarGroups, column_scales
 from ..._resistant.rings import SetAside
 from ..._resistant.scale import centre_and_scale, median
 from ..._typing import Bools, Floats
@@ -18,6 +18,7 @@ from .starts import hot_deck
 
 _REACH = 2.0  # in error bars
 _ALL_NOISE = 1.25  # a column's variance over its noise's, surely below which it shows no slope
+_REMOTE = 6.0  # in robust sds, beyond which noise in x alone does not put a row off the line
 _APART = 3.0  # in sds of the other rows
 
 
@@ -28,7 +29,9 @@ class FarRows:
     centre: Floats  # of the noisy covariates
     scale: Floats
     groups: FarGroups | None = None
-    aside: SetAside | None = None  # a regression's verdict, without which a far group joins
+    aside: SetAside | None = None  # a regression's verdict on far groups and remote rows
+    joins: bool = False  # whether a far group counts unless that verdict is against it
+    bulk: tuple[Floats, Floats] | None = None  # the centre and scale of each column of places
 
     @classmethod
     def among(cls, rows: Rows, m: int) -> Self:
@@ -42,27 +45,28 @@ class FarRows:
         if it has a level of its own and the others' spread is all noise."""
         m, complete = len(self.centre), rows.marks is None or ~rows.marks.kinds.any(axis=1)
         rows = rows.take(np.flatnonzero(complete & family.model._possible(rows.values[:, -1])))
-        if not (far := self(rows)).any() or np.sum(~far) < 3 * (m + rows.covariates.shape[1] + 1):
+        far, places = self(rows), self._places(rows)
+        if np.sum(~far) < 3 * (m + rows.covariates.shape[1] + 1):
             return self
-        plain = replace(
-            rows, values=rows.values[:, -1:], covariates=self._places(rows), noise=None, marks=None
-        )
-        line, aside = find_start(
-            family, Columns.of(plain.covariates), plain, Scatter(known, None, 0.0)
-        )
-        if 2 * np.sum(aside(plain.covariates) & far) < far.sum():
-            return replace(self, aside=aside)
+        rule = replace(self, bulk=column_scales(places))
+        if not (far | rule._remote(places)).any():
+            return self
+        plain = replace(rows, values=rows.values[:, -1:], covariates=places, noise=None, marks=None)
+        line, aside = find_start(family, Columns.of(places), plain, Scatter(known, None, 0.0))
+        rule = replace(rule, aside=aside)
+        if not far.any() or 2 * np.sum(aside(places) & far) < far.sum():
+            return replace(rule, joins=True)
         centre, scale = centre_and_scale(rows.values[~far])
         apart = np.abs(median(rows.values[far]) - centre) > _APART * scale
         if rows.noise is None or not isinstance(family, Gaussian) or not apart[-1]:
-            return self
+            return rule
         # That regression knew nothing of the error bars.
         sds = np.broadcast_to(rows.noise.bars.sds * rows.noise.sizes, rows.values.shape)
         largest = rows.values[~far, :m].var(axis=0) * (1 + 2 * np.sqrt(2 / np.sum(~far)))
         blind = apart[:m] & (largest < _ALL_NOISE * median(sds[~far, :m]) ** 2)
         noise = sds[far] ** 2 @ np.append((line.columns.basis @ line.coef)[:m], 1) ** 2
         residuals = (plain.values[:, 0] - line.eta(plain))[far]
-        return None if blind.any() or np.mean(residuals**2 < _REACH**2 * noise) > 0.5 else self
+        return None if blind.any() or np.mean(residuals**2 < _REACH**2 * noise) > 0.5 else rule
 
     def _places(self, rows: Rows) -> Floats:
         m = len(self.centre)
@@ -71,6 +75,10 @@ class FarRows:
             excess = np.maximum((rows.noise.bars.sds * rows.noise.sizes)[:, :m] - self.scale, 0)
             x -= np.clip(x, -_REACH * excess, _REACH * excess)
         return np.hstack([x, rows.covariates])
+
+    def _remote(self, places: Floats) -> Bools:
+        assert self.bulk is not None
+        return np.asarray((np.abs(places - self.bulk[0]) > _REMOTE * self.bulk[1]).any(axis=1))
 
     def __call__(self, rows: Rows) -> Bools:
         assert self.groups is not None
@@ -81,4 +89,6 @@ class FarRows:
             places[:, :m] *= ~open_cells
             beyond = ((places < self.groups.low) | (places > self.groups.high)).any(axis=1)
             far = self.groups(places) & (beyond | ~open_cells.any(axis=1))
-        return far if self.aside is None else far & self.aside(places)
+        if self.aside is None:
+            return far
+        return (far & (not self.joins)) | ((far | self._remote(places)) & self.aside(places))

@@ -119,20 +119,22 @@ def _with_trend(
         return model
     each = sample.size / (1 if law.mixture.line.size else len(law.mixture.weights))
 
+    centre, scale = centre_and_scale(rows.values)
+    bulk = np.flatnonzero((np.abs(rows.values - centre) < _BULK * scale).all(axis=1))
+    # A component beyond the bulk may be junk, whose bars say nothing of its values.
+    ambiguous = each < sample.size and len(bulk) == len(rows)
+
     def trends(rows: Rows) -> tuple[list[Curve], list[Indicator]]:
         (means, variances), u = law.moments(rows), law.coordinates.whitened(rows.covariates)
         deviations = means - law.prior(rows)[0]
         return find_trends(
-            rows, Evidence(means, deviations - deviations.mean(axis=0), variances, u, each)
+            rows, Evidence(means, deviations - deviations.mean(axis=0), variances, u, each, ambiguous)
         )
 
     curves, indicators = trends(rows)
-    if not curves and not indicators and len(law.mixture.weights) > 1:
-        # Junk that has earned a component would hide a trend in the other rows.
-        centre, scale = centre_and_scale(rows.values)
-        bulk = np.flatnonzero((np.abs(rows.values - centre) < _BULK * scale).all(axis=1))
-        if len(rows) / 2 < len(bulk) < len(rows):
-            curves, indicators = trends(rows.take(bulk))
+    hidden = not curves and not indicators and len(law.mixture.weights) > 1
+    if hidden and len(rows) / 2 < len(bulk) < len(rows):  # by such junk, perhaps
+        curves, indicators = trends(rows.take(bulk))
     if not curves and not indicators:
         return model
 

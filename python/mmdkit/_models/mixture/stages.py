@@ -131,7 +131,7 @@ def _under_selection(
         if judgement == 0 and request.size is None and len(inner.law.mixture.weights) > 1:
             selected = with_best_size(selected, partial(_of_size, inner, request, control), control)
         found = driver.fit(selected.approached(control), inliers, solver)
-        if judgement == 0:
+        if judgement == 0 or not inner.law.parametrisation.response:  # a line gains spare parts
             seen = found.pilot.seen_fraction(found.solution.covariance)
         if found.model.lost:
             selected, seen = found.model, (min(seen[0], 0.01), np.inf)

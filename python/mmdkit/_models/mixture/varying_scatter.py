@@ -111,7 +111,7 @@ def with_scatter_trend(
     for _ in range(_STEPS):
         step = evidence.inverse_information(full) @ (gradient := evidence.scores @ full)
         kept, law = evidence.inliers > 0.25, evidence.model.law
-        if law.scatter_trend is None or not kept.any():
+        if law.scatter_trend is None or not kept.any() or not np.isfinite(step).all():
             return model, 0.0
         length = np.quantile(np.abs(full[kept] @ step), 0.95) / _LONGEST_STEP
         trend, factor = law.scatter_trend.stepped(step / max(length, 1), design, x[kept])
