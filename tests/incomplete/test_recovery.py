@@ -131,3 +131,11 @@ def test_denoising_fills_gaps_and_limits_with_their_conditional_moments():
         stats.norm(mean[1], cov[1, 1] ** 0.5).logcdf(-0.5),
     ]
     assert fit.score_samples(X, err=[[0.4, 0]], upper=upper) == pytest.approx(expected)
+
+
+def test_only_measured_responses_give_degrees_of_freedom():
+    _, X, y = cases.line(n=200)
+    y[4:] = np.nan
+    fit = Line().fit(X, y, **BARS)
+    low, high = fit.conf_int()["coef"][0]
+    assert (high - low) / 2 == pytest.approx(stats.t(2).ppf(0.975) * fit.coef_stderr_[0])

@@ -158,3 +158,14 @@ def test_goodness_of_fit_is_calibrated_and_has_power():
     null = [pvalue(seed, lambda rng: rng.normal(size=(300, 1))) for seed in range(16)]
     assert 0.35 < np.mean(null) < 0.75
     assert {pvalue(seed, lambda rng: rng.exponential(size=(300, 1))) for seed in range(3)} == {0.1}
+
+
+def test_diffuse_junk_is_no_trend_in_the_scatter(rng):
+    """So many rows leave no gap between the junk and the rest."""
+    true = rng.normal(size=(12_000, 2))
+    X, y = rng.normal(true, 0.2), rng.normal(true @ [-0.5, 0.1], 0.3)
+    X[:1800], y[:1800] = rng.uniform(-30, 30, (1800, 2)), rng.uniform(-18, 18, 1800)
+    fit = mk.ErrorsInVariablesRegressor().fit(X, y, x_err=0.2)
+    assert fit.coef_ == pytest.approx([-0.5, 0.1], abs=0.012)
+    assert fit.scatter_ == pytest.approx(0.3, abs=0.02)
+    assert fit.outliers_[:1800].mean() > 0.97

@@ -90,6 +90,7 @@ class Loss(ABC):
     # Multiplies the solvers' tolerance, for parameters that are not reported.
     tolerances: Floats | float = 1.0
     n_fitted: int | None = None  # the degrees of freedom that the fit uses, if not one a parameter
+    measured: float = 1.0  # the share of rows that have such degrees to give
 
     @abstractmethod
     def evaluate(self, theta: Floats) -> Value:
@@ -105,7 +106,7 @@ class Loss(ABC):
     @property
     def _spare_rows(self) -> float:
         used = len(self.start) if self.n_fitted is None else self.n_fitted
-        return max(self.sample.size - used, 1)
+        return max(self.measured * self.sample.size - used, 1)
 
     @property
     def dof(self) -> float:
@@ -127,9 +128,8 @@ class Loss(ABC):
     def sandwich(self, theta: Floats) -> Sandwich:
         size = self.sample.size
         least = 0.02 * self.units / np.sqrt(size)
-        return sandwich(
-            self.curvature(theta), self.sds, size / self._spare_rows, least, self.sample.n_groups
-        )
+        inflation = max(self.measured * size / self._spare_rows, 1)
+        return sandwich(self.curvature(theta), self.sds, inflation, least, self.sample.n_groups)
 
 
 @dataclass(kw_only=True)

@@ -18,6 +18,7 @@ from ..._engine.estimates import Quantities
 from ..._engine.losses import SMALLEST_START, LikelihoodLoss
 from ..._engine.mmd import MMDLoss, Objective
 from ..._engine.solvers import Solution
+from ..._input.marks import MEASURED
 from ..._measurement.measurement import Measurement, has_density
 from ..._measurement.sites import with_curves
 from ..._measurement.trend import Curve
@@ -47,6 +48,13 @@ _FEW_OUTLIERS, _CELL_CHARGE = 6, 3.0
 
 # How to present the parameters in some coordinates, given a typical error variance in z.
 Presenter = Callable[[Coordinates, Parametrisation, Floats], Quantities]
+
+
+def _measured_responses(rows: Rows) -> float:
+    """The share of rows whose y is neither a gap nor a limit."""
+    if rows.marks is None:
+        return 1.0
+    return float(np.average(rows.marks.kinds[:, -1] == MEASURED, weights=rows.weights))
 
 
 @dataclass(frozen=True)
@@ -390,6 +398,7 @@ class MixtureModel:
             sample=data.sample,
             start=law.theta[free],
             n_fitted=shape.m + shape.q + 1 if shape.response else 2 * shape.n_components - 1,
+            measured=_measured_responses(data.sample) if shape.response else 1.0,
             on_sample=row_mean(on_sample, sample, factors)[0],
             on_all=lambda: data.mean(build),
             information=information,

@@ -128,7 +128,8 @@ def _with_trend(
         (means, variances), u = law.moments(rows), law.coordinates.whitened(rows.covariates)
         deviations = means - law.prior(rows)[0]
         return find_trends(
-            rows, Evidence(means, deviations - deviations.mean(axis=0), variances, u, each, ambiguous)
+            rows,
+            Evidence(means, deviations - deviations.mean(axis=0), variances, u, each, ambiguous),
         )
 
     curves, indicators = trends(rows)
