@@ -65,8 +65,12 @@ class Bends(NamedTuple):
         )
 
     def at(self, law: NoisyMixture, points: Floats, floor: Floats) -> tuple[Floats, Floats]:
-        """The relative change in the latent density, and that change's variance."""
+        """The relative change in the latent density, and that change's mean squared error.
+
+        One shrunken step falls short, and the more so the longer it is.
+        """
         ones = np.ones(len(points))
         own, bends = _scores(law, Rows(points, points[:, :0], None, ones, ones), False, floor)
         bends -= own @ self.absorbed
-        return bends @ self.estimate, np.einsum("ij,ij->i", bends @ self.covariance, bends)
+        change = bends @ self.estimate
+        return change, np.einsum("ij,ij->i", bends @ self.covariance, bends) + change**2 / 2
