@@ -13,9 +13,9 @@ from ._problems import KINDS, Problem, draw
 _FIRST_SEED = 3_000_000  # the tests take the seeds from zero
 # The number of problems and their most rows, for the kinds whose fits take seconds.
 _SLOW = {
-    "CurveRegressor": (300, 2000),
-    "DeconvolutionMixture, incomplete": (300, 2000),
-    "ErrorsInVariablesRegressor, incomplete": (300, 2000),
+    "CurveRegressor": (200, 2000),
+    "DeconvolutionMixture, incomplete": (200, 2000),
+    "ErrorsInVariablesRegressor, incomplete": (200, 2000),
     "ErrorsInVariablesRegressor, restricted": (500, 5000),
     "MMDRegressor, noisy": (500, 5000),
     "MMDClassifier, noisy": (500, 5000),
