@@ -118,7 +118,7 @@ def test_plots_draw_both_sides_of_a_bar_and_fill_a_histogram():
 
 
 def test_a_selected_fit_scores_the_rows_that_it_would_see():
-    _, X = cases.cloud(n=600)
+    _, X = cases.cloud(n=1000)
     X = X[above_zero(X)]
     selected, plain = (Mixture(1, selection=each).fit(X, err=0.4) for each in (above_zero, None))
     assert selected.score(X, err=0.4) > plain.score(X, err=0.4) + 0.03

@@ -86,7 +86,10 @@ class NoisyMixture:
         theta = estimate.theta
         bars = self.bars and self.bars._replace(theta=theta[parametrisation.trend])
         return replace(
-            self, mixture=parametrisation.unpack(theta), log_odds=estimate.log_odds, bars=bars
+            self,
+            mixture=parametrisation.unpack(theta).without_strays(),
+            log_odds=estimate.log_odds,
+            bars=bars,
         )
 
     def transformed(self, matrix: Floats) -> "NoisyMixture":

@@ -18,6 +18,9 @@ def triangle(d: int) -> tuple[Ints, Ints]:
     return rows, columns
 
 
+_DEAD = 1e-30  # a weight
+
+
 @dataclass(frozen=True)
 class Mixture:
     """m columns follow a Gaussian mixture, and one more may be a response. Arrays may have
@@ -42,6 +45,13 @@ class Mixture:
         means[:, -1] += self.line[0]
         covariances[:, -1, -1] += self.line[-1]
         return means, covariances
+
+    def without_strays(self) -> "Mixture":
+        """No row holds a component that has lost its weight, so it copies the heaviest."""
+        if not (dead := self.weights < _DEAD).any():
+            return self
+        source = np.where(dead, self.weights.argmax(), np.arange(len(dead)))
+        return replace(self, means=self.means[source], covariances=self.covariances[source])
 
     def moments(self) -> tuple[Floats, Floats]:
         """The mean and covariance of the whole law, with the response."""
