@@ -5,6 +5,7 @@
 
 #include "bindings/matrices.hpp"
 #include "likelihood/search.hpp"
+#include "likelihood/selected.hpp"
 
 namespace mmdkit::bindings {
 namespace {
@@ -13,6 +14,7 @@ using Eigen::VectorXd;
 using likelihood::Estimate;
 using likelihood::Field;
 using likelihood::Likelihood;
+using likelihood::SelectedLikelihood;
 
 VectorXd to_eigen(const Array& array) {
   return Eigen::Map<const VectorXd>(array.data(), array.size());
@@ -41,7 +43,8 @@ Likelihood make_likelihood(const Array& values, const Array& covariates, const A
                            const Array& noise, const std::optional<Array>& roots,
                            const fit::NoiseNodes& nodes, const Array& map, const Array& floor,
                            const IndexArray& cells, const Array& log_background,
-                           const std::optional<Array>& scatter, const std::optional<Sites>& sites) {
+                           const std::optional<Array>& scatter, const std::optional<Sites>& sites,
+                           const std::optional<Array>& projection) {
   require(values.ndim() == 2 && values.size() > 0 && covariates.ndim() == 2 && noise.ndim() > 1,
           "values, covariates and noise must have a row axis");
   const Index n = values.shape(0);
@@ -74,23 +77,32 @@ Likelihood make_likelihood(const Array& values, const Array& covariates, const A
       sites ? site_columns(*sites, n, noisy, values.shape(1)) : likelihood::SiteColumns{};
   const models::RowMatrix to_values = to_matrix(map);
   const VectorXd least = to_eigen(floor);
+  likelihood::Projection shown{projection ? to_matrix(*projection) : models::RowMatrix()};
+  require(shown.whole() || (shown.matrix.rows() == values.shape(1) && !scatter),
+          "the projection does not match the rows");
   const py::gil_scoped_release release;
-  return {likelihood::Rows(fields, nodes, to_values, std::move(columns)), least};
+  return {likelihood::Rows(fields, nodes, to_values, std::move(columns), std::move(shown)), least};
 }
 
 Estimate make_estimate(Index n_components, Index mixed, Index dim, Index n_covariates,
-                       const Array& theta, const Array& log_odds) {
+                       const Array& theta, const Array& log_odds,
+                       const std::optional<Array>& tilt) {
   require(n_components > 0 && n_components <= 1000 && mixed >= 0 && mixed <= dim && dim <= 1000 &&
               n_covariates >= 0 && n_covariates <= 100000,
           "no such mixture");
   const models::MixtureLayout layout{n_components, mixed, dim, n_covariates};
   require(theta.size() == layout.size() && log_odds.size() > 0, "theta has the wrong length");
-  return {layout, to_eigen(theta), to_eigen(log_odds)};
+  return {layout, to_eigen(theta), to_eigen(log_odds), tilt ? to_eigen(*tilt) : VectorXd()};
 }
 
-void check(const Likelihood& likelihood, const Estimate& at) {
-  require(at.layout.dim == likelihood.rows().dim() &&
-              at.layout.n_covariates == likelihood.rows().n_covariates(),
+Index law_dim(const likelihood::Rows& rows) {
+  return rows.projection().whole() ? rows.dim() : rows.projection().matrix.cols();
+}
+
+void check(const auto& likelihood, const Estimate& at) {
+  require(at.layout.dim == law_dim(likelihood.rows()) &&
+              at.layout.n_covariates == likelihood.rows().n_covariates() &&
+              at.tilt.size() == likelihood.n_tilts(),
           "the mixture does not match the rows");
 }
 
@@ -111,37 +123,31 @@ auto without_gil(Job job) {
   return job();
 }
 
-py::tuple evaluate(const Likelihood& likelihood, const Estimate& at) {
+template <class Surface>
+py::tuple evaluate(const Surface& likelihood, const Estimate& at) {
   check(likelihood, at);
   const auto sums = without_gil([&] { return likelihood.sums(at); });
-  return py::make_tuple(sums.log_likelihood, from_eigen(likelihood::gradient(at, sums)),
-                        sums.cells.sum());
+  VectorXd gradient(at.theta.size() + sums.tilt.size());
+  gradient << likelihood::gradient(at, sums), sums.tilt;
+  return py::make_tuple(sums.log_likelihood, from_eigen(gradient), sums.cells.sum());
 }
 
 py::tuple curvature(const Likelihood& likelihood, const Estimate& at) {
   check(likelihood, at);
   const auto found = without_gil([&] { return likelihood.curvature(at); });
   const Index p = at.theta.size();
-  return py::make_tuple(Array({p, p}, found.information.data()),
-                        Array({p, p}, found.scores.data()));
+  return py::make_tuple(Array({p, p}, found.concave().data()), Array({p, p}, found.scores.data()));
 }
 
 Array row_scores(const Likelihood& likelihood, const Estimate& at) {
   check(likelihood, at);
   Array scores({likelihood.rows().size(), Index{at.theta.size()}});
-  double* out = scores.mutable_data();
-  without_gil([&] { likelihood.row_scores(at, out); });
+  Eigen::Map<models::RowMatrix> out(scores.mutable_data(), scores.shape(0), scores.shape(1));
+  without_gil([&] {
+    likelihood.visit_row_scores(
+        at, [&](Index first, const auto& block) { out.middleRows(first, block.rows()) = block; });
+  });
   return scores;
-}
-
-void set_scatter(Likelihood& likelihood, const Array& scatter) {
-  require(scatter.size() == likelihood.rows().size(), "expected one scatter a row");
-  likelihood.set_scatter(scatter.data());
-}
-
-void set_weights(Likelihood& likelihood, const Array& weights) {
-  require(weights.size() == likelihood.rows().size(), "expected one weight a row");
-  likelihood.set_weights(weights.data());
 }
 
 py::tuple posterior(const Likelihood& likelihood, const Estimate& at, bool with_memberships) {
@@ -160,7 +166,7 @@ py::tuple posterior(const Likelihood& likelihood, const Estimate& at, bool with_
 py::tuple moments(const Likelihood& likelihood, const Estimate& at, const Array& map) {
   check(likelihood, at);
   const models::RowMatrix matrix = to_matrix(map);
-  require(matrix.cols() == at.layout.dim, "the map does not match the rows");
+  require(matrix.cols() == likelihood.rows().dim(), "the map does not match the rows");
   Array means({likelihood.rows().size(), Index{matrix.rows()}});
   Array variances({likelihood.rows().size(), Index{matrix.rows()}});
   double* means_out = means.mutable_data();
@@ -169,7 +175,8 @@ py::tuple moments(const Likelihood& likelihood, const Estimate& at, const Array&
   return py::make_tuple(means, variances);
 }
 
-likelihood::Summit climb(const Likelihood& likelihood, const Estimate& start, double most_outliers,
+template <class Surface>
+likelihood::Summit climb(const Surface& likelihood, const Estimate& start, double most_outliers,
                          double row_weight, Index max_steps, double tolerance,
                          const IndexArray& fixed, const std::optional<py::function>& callback) {
   check(likelihood, start);
@@ -185,18 +192,60 @@ likelihood::Summit climb(const Likelihood& likelihood, const Estimate& start, do
 }
 
 py::tuple search(const Likelihood& likelihood, const Estimate& start, Index n_components,
-                 Index most_components, double most_outliers, double row_weight, const Array& noise,
-                 const py::function& progress) {
+                 Index most_components, double most_outliers, double price, double row_weight,
+                 const Array& noise, const py::function& progress) {
   check(likelihood, start);
-  require(noise.size() == start.layout.mixed && n_components >= 0 && n_components <= 1000,
+  require(likelihood.rows().projection().whole() && noise.size() == start.layout.mixed &&
+              n_components >= 0 && n_components <= 1000,
           "the search does not match the mixture");
-  const likelihood::Search how{
-      n_components, most_components, most_outliers, row_weight, to_eigen(noise), [&](Index size) {
-        const py::gil_scoped_acquire gil;
-        progress(size);
-      }};
+  const likelihood::Search how{n_components,
+                               most_components,
+                               most_outliers,
+                               price,
+                               row_weight,
+                               to_eigen(noise),
+                               [&](Index size) {
+                                 const py::gil_scoped_acquire gil;
+                                 progress(size);
+                               }};
   const auto found = without_gil([&] { return likelihood::search(likelihood, start, how); });
   return py::make_tuple(found.summit, found.clear);
+}
+
+// The rows, and for each its observation, its offset, its scatter and the features that tilt it.
+using GroupFields = std::tuple<const Likelihood&, IndexArray, Array, Array, Array>;
+
+SelectedLikelihood make_selected(const Estimate& pilot, const GroupFields& own,
+                                 const GroupFields& contrasts, const Array& weights,
+                                 const IndexArray& cells, const Array& log_background,
+                                 const Array& own_offsets, const Array& drawn, double penalty) {
+  const auto groups = [&](const GroupFields& fields) {
+    const auto& [rows, parents, offsets, scatter, features] = fields;
+    require(pilot.layout.dim == law_dim(rows.rows()) &&
+                pilot.layout.n_covariates == rows.rows().n_covariates() && features.ndim() == 2 &&
+                features.shape(1) == pilot.tilt.size(),
+            "the mixture does not match the rows");
+    return likelihood::Groups(pilot, rows, to_indices(parents), to_eigen(offsets),
+                              to_eigen(scatter), to_matrix(features));
+  };
+  return {groups(own),
+          groups(contrasts),
+          {to_eigen(weights), to_indices(cells), to_eigen(log_background), to_eigen(own_offsets),
+           to_eigen(drawn), penalty}};
+}
+
+py::tuple information(const SelectedLikelihood& likelihood, const Estimate& at) {
+  check(likelihood, at);
+  const auto found = without_gil([&] { return likelihood.information(at); });
+  const auto array = [](const auto& matrix) {
+    return Array({matrix.rows(), matrix.cols()}, matrix.data());
+  };
+  return py::make_tuple(array(found.information), array(found.scores), array(found.seen_scores));
+}
+
+Array outliers(const SelectedLikelihood& likelihood, const Estimate& at) {
+  check(likelihood, at);
+  return from_eigen(without_gil([&] { return likelihood.outliers(at); }));
 }
 
 }  // namespace
@@ -206,11 +255,12 @@ void bind_likelihood(py::module_& module) {
   using py::arg;
   py::class_<Estimate>(module, "MixtureEstimate")
       .def(py::init(&make_estimate), arg("n_components"), arg("mixed"), arg("dim"),
-           arg("n_covariates"), arg("theta"), arg("log_odds"))
+           arg("n_covariates"), arg("theta"), arg("log_odds"), arg("tilt") = py::none())
       .def("components", components)
       .def_property_readonly("n_components",
                              [](const Estimate& at) { return at.layout.n_components; })
       .def_property_readonly("theta", [](const Estimate& at) { return from_eigen(at.theta); })
+      .def_property_readonly("tilt", [](const Estimate& at) { return from_eigen(at.tilt); })
       .def_property_readonly("log_odds",
                              [](const Estimate& at) { return from_eigen(at.log_odds); });
   py::class_<Summit>(module, "Summit")
@@ -221,18 +271,25 @@ void bind_likelihood(py::module_& module) {
   py::class_<Likelihood>(module, "MixtureLikelihood")
       .def(py::init(&make_likelihood), arg("values"), arg("covariates"), arg("weights"),
            arg("noise"), arg("roots"), arg("nodes"), arg("map"), arg("floor"), arg("cells"),
-           arg("log_background"), arg("scatter") = py::none(), arg("sites") = py::none())
+           arg("log_background"), arg("scatter") = py::none(), arg("sites") = py::none(),
+           arg("projection") = py::none())
       .def("row_scores", row_scores, arg("at"))
-      .def("set_scatter", set_scatter, arg("scatter"))
-      .def("set_weights", set_weights, arg("weights"))
-      .def("evaluate", evaluate, arg("at"))
+      .def("evaluate", evaluate<Likelihood>, arg("at"))
       .def("curvature", curvature, arg("at"))
       .def("posterior", posterior, arg("at"), arg("with_memberships"))
       .def("moments", moments, arg("at"), arg("map"))
-      .def("climb", climb, arg("start"), arg("most_outliers"), arg("row_weight"), arg("max_steps"),
-           arg("tolerance"), arg("fixed"), arg("callback"))
+      .def("climb", climb<Likelihood>, arg("start"), arg("most_outliers"), arg("row_weight"),
+           arg("max_steps"), arg("tolerance"), arg("fixed"), arg("callback"))
       .def("search", search, arg("start"), arg("n_components"), arg("most_components"),
-           arg("most_outliers"), arg("row_weight"), arg("noise"), arg("progress"));
+           arg("most_outliers"), arg("price"), arg("row_weight"), arg("noise"), arg("progress"));
+  py::class_<SelectedLikelihood>(module, "SelectedLikelihood")
+      .def(py::init(&make_selected), arg("pilot"), arg("own"), arg("contrasts"), arg("weights"),
+           arg("cells"), arg("log_background"), arg("own_offsets"), arg("drawn"), arg("penalty"))
+      .def("evaluate", evaluate<SelectedLikelihood>, arg("at"))
+      .def("information", information, arg("at"))
+      .def("outliers", outliers, arg("at"))
+      .def("climb", climb<SelectedLikelihood>, arg("start"), arg("most_outliers"),
+           arg("row_weight"), arg("max_steps"), arg("tolerance"), arg("fixed"), arg("callback"));
 }
 
 }  // namespace mmdkit::bindings

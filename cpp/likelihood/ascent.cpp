@@ -26,16 +26,16 @@ struct Point {
   Estimate at;
   Sums sums;
   double value;
-  VectorXd gradient;        // in θ, and then in the log odds
-  VectorXd odds_curvature;  // about
+  VectorXd gradient;   // in θ, the tilt and the log odds
+  VectorXd curvature;  // about, in each but those of θ
 };
 
 class Climber {
  public:
-  Climber(const Likelihood& likelihood, const Ascent& how)
+  Climber(const Surface& likelihood, const Ascent& how)
       : likelihood_(likelihood),
         how_(how),
-        n_(likelihood.rows().total_weight() / how.row_weight),
+        n_(likelihood.total_weight() / how.row_weight),
         free_odds_(how.most_outliers > 0) {}
 
   [[nodiscard]] Point evaluate(Estimate at, bool with_gradient) const {
@@ -43,6 +43,7 @@ class Climber {
     point.sums = likelihood_.sums(point.at);
     point.value = point.sums.log_likelihood / how_.row_weight;
     VectorXd in_odds;
+    VectorXd odds_curvature;
     if (free_odds_) {
       const VectorXd odds = point.at.log_odds.array().exp();
       const double total = 1 + odds.sum();
@@ -53,13 +54,16 @@ class Climber {
                      n_ * (std::log(total) + stiffness * excess * excess / 2);
       const Eigen::ArrayXd due = n_ * odds.array() / total * (1 + kStiffness * excess / total);
       in_odds = seen - due;
-      point.odds_curvature = seen.max(due);
-      if (excess > 0)
-        point.odds_curvature += n_ * kStiffness / how_.most_outliers * odds.cwiseAbs2();
+      odds_curvature = seen.max(due);
+      if (excess > 0) odds_curvature += n_ * kStiffness / how_.most_outliers * odds.cwiseAbs2();
     }
     if (with_gradient) {
-      point.gradient.resize(point.at.theta.size() + in_odds.size());
-      point.gradient << gradient(point.at, point.sums) / how_.row_weight, in_odds;
+      const Sums& sums = point.sums;
+      point.curvature.resize(sums.tilt.size() + in_odds.size());
+      point.curvature << sums.tilt_curvature.array() / how_.row_weight + 1, odds_curvature;
+      point.gradient.resize(point.at.theta.size() + point.curvature.size());
+      point.gradient << gradient(point.at, sums) / how_.row_weight, sums.tilt / how_.row_weight,
+          in_odds;
       point.gradient(how_.fixed).setZero();
     }
     return point;
@@ -108,7 +112,7 @@ class Climber {
         move -= parts.emplace_back(pair.move.dot(move) / pair.curvature) * pair.change;
       }
       scoring->solve(move.head(p));
-      move.tail(move.size() - p).array() /= point.odds_curvature.array();
+      move.tail(move.size() - p).array() /= point.curvature.array();
       for (Index j = std::ssize(memory) - 1; j >= 0; --j) {
         move += (parts[j] - memory[j].change.dot(move) / memory[j].curvature) * memory[j].move;
       }
@@ -117,7 +121,7 @@ class Climber {
       small_steps = promise < how_.tolerance ? small_steps + 1 : 0;
       if (small_steps == 3 || !(promise > 1e-3 * how_.tolerance)) return true;
       double length = scoring->length(move.head(p));
-      if (free_odds_)
+      if (move.size() > p)
         length = std::max(length, move.tail(move.size() - p).cwiseAbs().maxCoeff() / 3);
       move /= std::max(length, 1.0);
 
@@ -152,7 +156,8 @@ class Climber {
     const auto at = [&](double factor) {
       Estimate moved = from.at;
       moved.theta += factor * move.head(p);
-      if (free_odds_) moved.log_odds += factor * move.tail(move.size() - p);
+      moved.tilt += factor * move.segment(p, moved.tilt.size());
+      if (free_odds_) moved.log_odds += factor * move.tail(moved.log_odds.size());
       return evaluate(std::move(moved), true);
     };
     const double slope = move.dot(from.gradient);
@@ -173,7 +178,7 @@ class Climber {
     return std::nullopt;
   }
 
-  const Likelihood& likelihood_;
+  const Surface& likelihood_;
   const Ascent& how_;
   double n_;
   bool free_odds_;
@@ -181,12 +186,12 @@ class Climber {
 
 }  // namespace
 
-Summit climb(const Likelihood& likelihood, Estimate start, const Ascent& how) {
+Summit climb(const Surface& likelihood, Estimate start, const Ascent& how) {
   const Climber climber(likelihood, how);
   if (how.most_outliers > 0) {
     const Index known = start.log_odds.size();
-    const double rows = likelihood.rows().total_weight() / how.row_weight;
-    start.log_odds.conservativeResize(likelihood.rows().n_cells());
+    const double rows = likelihood.total_weight() / how.row_weight;
+    start.log_odds.conservativeResize(likelihood.n_cells());
     for (Index c = known; c < start.log_odds.size(); ++c) start.log_odds[c] = -std::log(rows + 10);
   }
   const bool newton = how.newton_steps > 0;

@@ -28,6 +28,6 @@ struct Summit {
   bool converged;
 };
 
-Summit climb(const Likelihood& likelihood, Estimate start, const Ascent& how);
+Summit climb(const Surface& likelihood, Estimate start, const Ascent& how);
 
 }  // namespace mmdkit::likelihood

@@ -136,7 +136,7 @@ void add_block(const Rows& rows, const Terms& terms, const Places& at, Terms::Bl
                  out + at.third(k), precisions.cols());
     ops.add_gram(products.data(), at.products(), design.data(), at.q + 1, weighted.data(),
                  out + at.second(k), at.products());
-    if (rows.n_site_columns() == 0) return;
+    if (!rows.has_sites(block.index)) return;
     thread_local MatrixXd bends;
     terms.bends(term, block, bends);
     add_bends(at, bends, scores, design, weighted, out + at.own(k));
@@ -196,13 +196,19 @@ std::pair<MatrixXd, MatrixXd> missing_information(const Places& at, const double
 // and the shift depend on. Here θ has K log weights in place of its K − 1 log odds.
 struct Chain {
   MixtureLayout single;  // of this component alone
+  const Projection& projection;
+  Index dim;  // of the rows
   VectorXd theta;
   MatrixXd jacobian;
   std::vector<Index> places;
   std::vector<Index> sds;  // in `places`
 
-  Chain(const Estimate& at, Index k)
-      : single{1, at.layout.mixed, at.layout.dim, 0}, theta(single.size()), places{k} {
+  Chain(const Rows& rows, const Estimate& at, Index k)
+      : single{1, at.layout.mixed, at.layout.dim, 0},
+        projection(rows.projection()),
+        dim(rows.dim()),
+        theta(single.size()),
+        places{k} {
     const MixtureLayout& layout = at.layout;
     for (Index j = 0; j < layout.own_size(); ++j)
       places.push_back(1 + layout.component_begin(k) + j);
@@ -211,26 +217,25 @@ struct Chain {
     for (const Index j : single.sds()) sds.push_back(1 + j);
 
     const models::Tangents t = tangents(theta);
-    jacobian.setZero(1 + layout.dim + triangle(layout.dim), 1 + theta.size());
+    jacobian.setZero(1 + dim + triangle(dim), 1 + theta.size());
     jacobian(0, 0) = 1;
-    jacobian.block(1, 1, layout.dim, theta.size()) = t.mean;
-    for (Index i = 0; i < layout.dim; ++i) {
+    jacobian.block(1, 1, dim, theta.size()) = t.mean;
+    for (Index i = 0; i < dim; ++i) {
       for (Index j = 0; j <= i; ++j) {
-        jacobian.row(1 + layout.dim + lower(i, j)).tail(theta.size()) =
+        jacobian.row(1 + dim + lower(i, j)).tail(theta.size()) =
             t.left.row(i).cwiseProduct(t.right.row(j)) + t.left.row(j).cwiseProduct(t.right.row(i));
       }
     }
   }
 
   [[nodiscard]] models::Tangents tangents(const VectorXd& at) const {
-    return single.tangents(at.data(), single.components(at.data()), 0, true);
+    return projection(single.tangents(at.data(), single.components(at.data()), 0, true));
   }
 
   // The gradient in the mean and the covariance, times their own second derivatives. That gradient
   // is held still, so this takes no pass over the rows. The Jacobian is a polynomial, of degree two
   // at most in any one parameter, which a central difference gets right whatever its step.
   [[nodiscard]] MatrixXd bending(const double* scores) const {
-    const Index dim = single.dim;
     const Eigen::Map<const VectorXd> pull(scores + 1, dim);
     MatrixXd spread(dim, dim);
     for (Index i = 0; i < dim; ++i) {
@@ -253,11 +258,17 @@ struct Chain {
 
   // From a matrix with a column for each moment and shift, to the transpose of one in `places`.
   [[nodiscard]] MatrixXd carry(const MatrixXd& sums) const {
-    const Index shift = sums.cols() - jacobian.rows();
-    MatrixXd out(jacobian.cols() + shift, sums.rows());
+    const Index q = (sums.cols() - jacobian.rows()) / dim;
+    MatrixXd out(jacobian.cols() + single.dim * q, sums.rows());
     out.topRows(jacobian.cols()).noalias() =
         jacobian.transpose() * sums.leftCols(jacobian.rows()).transpose();
-    out.bottomRows(shift) = sums.rightCols(shift).transpose();
+    if (projection.whole()) {
+      out.bottomRows(dim * q) = sums.rightCols(dim * q).transpose();
+    } else {
+      const MatrixXd lifted =
+          View(sums.rightCols(dim * q).data(), sums.rows() * q, dim) * projection.matrix;
+      out.bottomRows(single.dim * q) = View(lifted.data(), sums.rows(), single.dim * q).transpose();
+    }
     return out;
   }
 };
@@ -303,7 +314,7 @@ Curvature curvature_of(const Rows& rows, const Estimate& at, const VectorXd& flo
 
   std::vector<Chain> chains;
   chains.reserve(count);
-  for (Index k = 0; k < count; ++k) chains.emplace_back(at, k);
+  for (Index k = 0; k < count; ++k) chains.emplace_back(rows, at, k);
   std::vector<MatrixXd> pairs(triangle(count));
   std::vector<MatrixXd> expected(count);
   std::vector<MatrixXd> rest(count);
@@ -336,20 +347,20 @@ Curvature curvature_of(const Rows& rows, const Estimate& at, const VectorXd& flo
     information(chains[k].places, chains[k].places) += expected[k] + rest[k];
     for (const Index j : chains[k].sds) shortfalls[chains[k].places[j]] -= rest[k](j, j);
   }
-  information.diagonal() += shortfalls.cwiseMax(0);
   const VectorXd& weights = terms.components().weights;
-  return {in_log_odds(information, weights), in_log_odds(scores, weights)};
+  return {in_log_odds(information, weights), in_log_odds(scores, weights),
+          shortfalls.tail(at.layout.size())};
 }
 
 }  // namespace
 
-void Likelihood::row_scores(const Estimate& at, double* scores) const {
+void Likelihood::visit_row_scores(const Estimate& at, const ScoreVisit& visit) const {
   const Terms terms(rows_, at, floor_, true);
   const Index count = at.layout.n_components;
   const Index q = rows_.n_covariates();
   std::vector<Chain> chains;
   chains.reserve(count);
-  for (Index k = 0; k < count; ++k) chains.emplace_back(at, k);
+  for (Index k = 0; k < count; ++k) chains.emplace_back(rows_, at, k);
   terms.walk(0, 4, [&](Terms::Block& block, double*) {
     MatrixXd found = MatrixXd::Zero(kBumpRows, 1 + at.layout.size());
     MatrixXd own(kBumpRows, terms.score_size() + rows_.dim() * q);
@@ -366,8 +377,7 @@ void Likelihood::row_scores(const Estimate& at, double* scores) const {
         });
     const VectorXd inlier = found.leftCols(count).rowwise().sum();
     for (Index k = 1; k < count; ++k) found.col(k) -= terms.components().weights[k] * inlier;
-    Eigen::Map<RowMatrix>(scores + block.index * kBumpRows * at.layout.size(), block.size,
-                          at.layout.size()) = found.topRightCorner(block.size, at.layout.size());
+    visit(block.index * kBumpRows, found.topRightCorner(block.size, at.layout.size()));
   });
 }
 

@@ -56,6 +56,30 @@ Sums Likelihood::sums(const Estimate& at) const {
     }
   }
   for (Index k = 0; k < count; ++k) found.spreads[k] = (found.spreads[k] - found.precisions[k]) / 2;
+  if (rows_.projection().whole()) return found;
+
+  const MatrixXd map = rows_.projection().matrix;
+  found.at = at.layout.components(at.theta.data());
+  found.pulls = map.transpose() * found.pulls;
+  found.shift *= map;
+  for (Index k = 0; k < count; ++k) {
+    for (MatrixXd* part : {&found.spreads[k], &found.precisions[k]})
+      *part = map.transpose() * *part * map;
+  }
+  return found;
+}
+
+VectorXd Likelihood::scatter_scores(const Estimate& at) const {
+  const Terms terms(rows_, at, floor_, true);
+  const Index column = rows_.dim() + triangle(rows_.noisy());
+  VectorXd found = VectorXd::Zero(rows_.size());
+  terms.walk(0, 1, [&](Terms::Block& block, double*) {
+    terms.visit_scores(block,
+                       [&](Index, const double* shares, const MatrixXd& scores, const MatrixXd&) {
+                         for (Index i = 0; i < block.size; ++i)
+                           found[block.index * kBumpRows + i] += shares[i] * scores(i, column);
+                       });
+  });
   return found;
 }
 

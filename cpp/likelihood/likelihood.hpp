@@ -19,27 +19,50 @@ struct Sums {
   std::vector<Eigen::MatrixXd> precisions;  // Σ γ P
   Eigen::MatrixXd shift;                    // the gradient in S, transposed
   Eigen::VectorXd cells;                    // Σ of the background's posterior probability
+  Eigen::VectorXd tilt = {};                // the gradient in an estimate's tilt
+  Eigen::VectorXd tilt_curvature = {};      // about
 };
 
 // Both in θ with its sds squared.
 struct Curvature {
-  // Minus the Hessian. A variance gets no less than its expected curvature, since at a bound of
-  // zero the likelihood need not be concave in it.
-  Eigen::MatrixXd information;
-  Eigen::MatrixXd scores;  // Σ weight · score scoreᵀ
+  Eigen::MatrixXd information;  // minus the Hessian
+  Eigen::MatrixXd scores;       // Σ weight · score scoreᵀ
+  Eigen::VectorXd shortfalls;   // of each variance's curvature, from its expectation
+
+  // At a bound of zero the likelihood need not be concave in a variance, so each gets no less than
+  // its expected curvature.
+  [[nodiscard]] Eigen::MatrixXd concave() const {
+    return information + Eigen::MatrixXd(shortfalls.cwiseMax(0).asDiagonal());
+  }
 };
 
-class Likelihood {
+// What a climb needs of a log likelihood.
+class Surface {
+ public:
+  virtual ~Surface() = default;
+  [[nodiscard]] virtual Sums sums(const Estimate& at) const = 0;
+  [[nodiscard]] virtual double total_weight() const = 0;
+  [[nodiscard]] virtual Index n_cells() const = 0;  // of the background
+};
+
+class Likelihood final : public Surface {
  public:
   Likelihood(Rows rows, Eigen::VectorXd floor) : rows_(std::move(rows)), floor_(std::move(floor)) {}
 
+  [[nodiscard]] double total_weight() const override { return rows_.total_weight(); }
+  [[nodiscard]] Index n_cells() const override { return rows_.n_cells(); }
+  [[nodiscard]] static Index n_tilts() { return 0; }
   [[nodiscard]] const Rows& rows() const { return rows_; }
   [[nodiscard]] const Eigen::VectorXd& floor() const { return floor_; }
 
-  [[nodiscard]] Sums sums(const Estimate& at) const;
+  [[nodiscard]] Sums sums(const Estimate& at) const override;
   [[nodiscard]] Curvature curvature(const Estimate& at) const;
-  // Each row's gradient of its log density, (n, size), in θ with its sds squared.
-  void row_scores(const Estimate& at, double* scores) const;
+  // Calls visit(first row, scores) for each block, in parallel. A row's score is the gradient of
+  // its log density, in θ with its sds squared.
+  using ScoreVisit = std::function<void(Index, const Eigen::Ref<const Eigen::MatrixXd>&)>;
+  void visit_row_scores(const Estimate& at, const ScoreVisit& visit) const;
+  // Each row's derivative of its log density in its own scatter.
+  [[nodiscard]] Eigen::VectorXd scatter_scores(const Estimate& at) const;
   void set_scatter(const double* scatter) { rows_.set_scatter(scatter); }
   void set_weights(const double* weights) { rows_.set_weights(weights); }
 

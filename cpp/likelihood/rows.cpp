@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <numeric>
 #include <stdexcept>
 #include <utility>
@@ -23,12 +24,13 @@ std::vector<Index> kept_entries(Index width, Index noisy) {
 }  // namespace
 
 Rows::Rows(const RowFields& fields, const fit::NoiseNodes& nodes, const RowMatrix& map,
-           SiteColumns columns)
+           SiteColumns columns, Projection projection)
     : dim_(fields.values.width),
       noisy_(fields.noisy),
       n_covariates_(fields.covariates.width),
       scattered_(fields.scatter.width > 0),
       columns_(std::move(columns)),
+      projection_(std::move(projection)),
       total_weight_(std::accumulate(fields.weights, fields.weights + fields.n, 0.0)),
       cells_(fields.cells, fields.cells + fields.n) {
   const auto [lowest, highest] = std::minmax_element(cells_.begin(), cells_.end());
@@ -69,6 +71,16 @@ Rows::Rows(const RowFields& fields, const fit::NoiseNodes& nodes, const RowMatri
     }
     put_all(fields.scatter);
     put_all(fields.sites);
+  }
+  find_sites();
+}
+
+void Rows::find_sites() {
+  with_sites_.assign(n_blocks(), 0);
+  for (Index b = 0; b < n_blocks(); ++b) {
+    for (Index c = site_begin_; c < width_; c += simd::kCellNumbers) {
+      if (std::any_of(column(b, c), column(b, c) + kBumpRows, std::identity{})) with_sites_[b] = 1;
+    }
   }
 }
 
@@ -127,6 +139,7 @@ Rows Rows::take(const std::vector<Index>& rows, const double* log_background) co
   taken.width_ = width_;
   taken.scattered_ = scattered_;
   taken.columns_ = columns_;
+  taken.projection_ = projection_;
   taken.shared_noise_ = shared_noise_;
   taken.nodes_ = nodes_;
   taken.cells_.resize(rows.size());
@@ -142,6 +155,7 @@ Rows Rows::take(const std::vector<Index>& rows, const double* log_background) co
       to[kBumpRows] = log_background[i];
     }
   }
+  taken.find_sites();
   return taken;
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "fit/bump_sums.hpp"
+#include "likelihood/projection.hpp"
 #include "simd/site_ops.hpp"
 
 namespace mmdkit::likelihood {
@@ -46,7 +47,7 @@ class Rows {
  public:
   // `map`, (noisy, noisy), takes errors to the coordinates of the values.
   Rows(const RowFields& fields, const fit::NoiseNodes& nodes, const RowMatrix& map,
-       SiteColumns columns);
+       SiteColumns columns, Projection projection);
 
   // These rows, in this order. With `log_background`, all are in one cell with those densities.
   [[nodiscard]] Rows take(const std::vector<Index>& rows, const double* log_background) const;
@@ -54,6 +55,7 @@ class Rows {
   [[nodiscard]] Index size() const { return std::ssize(cells_); }
   [[nodiscard]] Index n_blocks() const { return ceil_div(size(), kBumpRows); }
   [[nodiscard]] Index dim() const { return dim_; }
+  [[nodiscard]] const Projection& projection() const { return projection_; }
   [[nodiscard]] Index n_covariates() const { return n_covariates_; }
   [[nodiscard]] Index n_cells() const { return n_cells_; }
   [[nodiscard]] double total_weight() const { return total_weight_; }
@@ -72,6 +74,8 @@ class Rows {
   }
 
   [[nodiscard]] Index n_site_columns() const { return width_ > site_begin_ ? noisy_ : 0; }
+  // Whether a block has a cell that is no Gaussian measurement.
+  [[nodiscard]] bool has_sites(Index b) const { return with_sites_[b] != 0; }
   [[nodiscard]] double site_log_height() const { return columns_.log_height; }
   [[nodiscard]] simd::SiteBlock sites(Index node, Index b, const simd::TermBlock& gaussian) const {
     return {gaussian,
@@ -108,6 +112,7 @@ class Rows {
 
   Rows() = default;
   void link_nodes(const RowFields& fields, const fit::NoiseNodes& nodes, const RowMatrix& map);
+  void find_sites();
   [[nodiscard]] Index noise_begin() const { return 2 + dim_ + n_covariates_; }
   [[nodiscard]] const double* column(Index b, Index c) const {
     return &data_[(b * width_ + c) * kBumpRows];
@@ -124,9 +129,11 @@ class Rows {
   Index width_ = 0;
   bool scattered_ = false;
   SiteColumns columns_;
+  Projection projection_;
   double total_weight_ = 0;
   std::vector<double> data_;
   std::vector<Index> cells_;
+  std::vector<char> with_sites_;
   std::vector<double> shared_noise_;
   std::shared_ptr<const std::vector<Node>> nodes_;
 };

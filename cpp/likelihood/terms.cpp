@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <numbers>
 
 #include "parallel/blocks.hpp"
 
@@ -12,10 +11,12 @@ namespace mmdkit::likelihood {
 using Eigen::MatrixXd;
 using Eigen::VectorXd;
 
+constexpr double kLogRoot2Pi = 0.9189385332046727;
+
 Terms::Terms(const Rows& rows, const Estimate& at, const VectorXd& floor, bool per_row)
     : rows_(rows),
       at_(at),
-      components_(at.layout.components(at.theta.data())),
+      components_(rows.projection()(at.layout.components(at.theta.data()))),
       n_components_(at.layout.n_components),
       has_sites_(rows.n_site_columns() > 0),
       noisy_(per_row || has_sites_ ? rows.dim() : rows.noisy()),
@@ -42,8 +43,7 @@ void Terms::add_term(double weight, const VectorXd& mean, MatrixXd& covariance,
   double* given = std::copy_n(mean.data(), dim, numbers);
   double* root = given + triangle(d);
   double* gain = root + triangle(dim - d);
-  double log_height = std::log(weight) + (has_sites_ ? rows_.site_log_height()
-                                                     : -0.5 * dim * std::log(2 * std::numbers::pi));
+  double log_height = std::log(weight) - dim * kLogRoot2Pi;
   for (Index j = d; j < dim; ++j) {
     const double inverse = 1 / std::sqrt(std::max(covariance(j, j), 0.0) + floor[j]);
     log_height += std::log(inverse);
@@ -94,8 +94,10 @@ simd::TermBlock Terms::under(Index node, Block& block) const {
 void Terms::evaluate_sites(Index term, Block& block, double* exponent, double* norm,
                            double* bends) const {
   const Index node = term / n_components_;
-  simd::active().sites->evaluate(rows_.sites(node, block.index, under(node, block)), terms_[term],
-                                 exponent, norm, slopes(term, block), bends);
+  simd::GaussianTerm own = terms_[term];
+  own.log_height += rows_.dim() * kLogRoot2Pi + rows_.site_log_height();
+  simd::active().sites->evaluate(rows_.sites(node, block.index, under(node, block)), own, exponent,
+                                 norm, slopes(term, block), bends);
 }
 
 void Terms::bends(Index term, Block& block, MatrixXd& out) const {
@@ -109,7 +111,7 @@ void Terms::add_sums(Block& block, double* sums, double* pulls) const {
   const double* weights = rows_.weights(block.index);
   for (Index node = rows_.n_nodes() - 1; node >= 0; --node) {
     const Index first = node * n_components_;
-    if (!has_sites_) {
+    if (!rows_.has_sites(block.index)) {
       simd::active().fit->add_term_sums(under(node, block), &terms_[first], n_components_,
                                         &block.shares(0, first), weights, sums + first * size,
                                         pulls);
@@ -137,7 +139,7 @@ void Terms::weigh(Block& block) const {
   }
   for (Index node = 0; node < rows_.n_nodes(); ++node) {
     const Index first = node * n_components_;
-    if (!has_sites_) {
+    if (!rows_.has_sites(b)) {
       ops.term_exponents(under(node, block), &terms_[first], n_components_, &block.shares(0, first),
                          &block.norms(0, first));
       continue;
@@ -198,7 +200,7 @@ void Terms::visit_scores(Block& block, const ScoreVisit& visit) const {
   for (Index term = 0; term < block.shares.cols(); ++term) {
     if (block.shares.col(term).sum() == 0) continue;
     const double* shares = &block.shares(0, term);
-    if (has_sites_) {
+    if (rows_.has_sites(block.index)) {
       simd::active().sites->scores(rows_.dim(), block.count, slopes(term, block), shares,
                                    scores.data(), precisions.data());
     } else {

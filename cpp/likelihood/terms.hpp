@@ -17,7 +17,8 @@ using models::MixtureLayout;
 struct Estimate {
   MixtureLayout layout;
   Eigen::VectorXd theta;
-  Eigen::VectorXd log_odds;  // of each cell against the model; a later cell takes the last
+  Eigen::VectorXd log_odds;   // of each cell against the model; a later cell takes the last
+  Eigen::VectorXd tilt = {};  // of the log scatter, if likelihood/selected.hpp has features for one
 };
 
 // The terms of one estimate, which visit the rows block by block.

@@ -39,31 +39,33 @@ struct Belief {
 };
 
 // A site as the Gaussian factor norm · exp(exponent + pull · x − ½ precision · x²), x = u − centre.
+// The centre is the tilted mean, about which nothing cancels however narrow the site is.
 struct Factor {
   Vec centre;
   Vec pull;
   Vec precision;
   Vec exponent;
   Vec norm;
-  Vec variance;  // of the law that it was matched under
+  Vec mean;  // of the law that it was matched under
+  Vec variance;
 
   [[nodiscard]] MMDKIT_INLINE Vec pull_at(Vec u) const { return pull - precision * (u - centre); }
 
-  [[nodiscard]] MMDKIT_INLINE Tilt tilt(Vec mean, Vec spread) const {
-    const Vec x = mean - centre;
+  [[nodiscard]] MMDKIT_INLINE Tilt tilt(Vec at, Vec spread) const {
+    const Vec x = at - centre;
     const Vec shrink = 1.0 / max(1.0 + precision * spread, splat(1e-3));
-    const Vec rest = pull_at(mean);
-    return {exponent + x * (pull - 0.5 * precision * x) + 0.5 * rest * rest * spread * shrink,
-            norm * sqrt(shrink), rest * shrink, precision * shrink};
+    return {exponent + shrink * (x * (pull - 0.5 * precision * x) + 0.5 * pull * pull * spread),
+            norm * sqrt(shrink), pull_at(at) * shrink, precision * shrink};
   }
 
   static MMDKIT_INLINE Factor matching(const Tilt& tilt, Vec mean, Vec spread) {
     const Vec growth = 1.0 / max(1.0 - tilt.curvature * spread, splat(kLeastPivot));
-    return {mean,
-            tilt.slope * growth,
+    return {mean + tilt.slope * spread,
+            tilt.slope,
             tilt.curvature * growth,
-            tilt.exponent - 0.5 * tilt.slope * tilt.slope * spread * growth,
+            tilt.exponent + 0.5 * tilt.slope * tilt.slope * spread,
             tilt.norm * sqrt(growth),
+            mean,
             spread};
   }
 };
@@ -103,7 +105,7 @@ class Evaluator {
       const Vec mean = belief_.mean[j];
       const Vec variance = belief_.variance(j);
       if (bends != nullptr) {
-        bend(j, several ? factors_[j].centre : mean, several ? factors_[j].variance : variance,
+        bend(j, several ? factors_[j].mean : mean, several ? factors_[j].variance : variance,
              bends + j * site_bends_size(d_) * kBumpRows + row);
       }
       absorb(j, several ? factors_[j].tilt(mean, variance) : sites_[j].tilt(mean, variance));
@@ -173,7 +175,7 @@ class Evaluator {
   // A row stops once it has settled, so that its result does not depend on its neighbours.
   void propagate(Vec several) {
     trial_ = belief_;
-    std::fill(factors_.begin(), factors_.end(), Factor{{}, {}, {}, {}, splat(1), splat(1)});
+    std::fill(factors_.begin(), factors_.end(), Factor{{}, {}, {}, {}, splat(1), {}, splat(1)});
     Vec open = splat(1);
     for (int sweep = 0; sweep < kMostSweeps && sum(open) > 0; ++sweep) {
       Vec moved{};
@@ -196,7 +198,8 @@ class Evaluator {
         const auto pick = [&](Vec a, Vec b) { return live > 0 ? a : b; };
         old = {pick(next.centre, old.centre),       pick(next.pull, old.pull),
                pick(next.precision, old.precision), pick(next.exponent, old.exponent),
-               pick(next.norm, old.norm),           pick(next.variance, old.variance)};
+               pick(next.norm, old.norm),           pick(next.mean, old.mean),
+               pick(next.variance, old.variance)};
       }
       open *= several * ones_where(moved > kSettled);
     }

@@ -79,7 +79,7 @@ def use_everything():
         mk.DeconvolutionMixture(1, solver=solver, refine=False, **brief).fit(x, err=err)
         mk.MMDEstimator(mk.models.Gaussian(), solver=solver, **brief).fit(line)
         mk.MMDRegressor(solver=solver, refine=False, **brief).fit(x, y[:, 0])
-    mk.DeconvolutionMixture(2, **brief).fit(x, err=err)
+    mk.DeconvolutionMixture(2, **brief).fit(x, err=err, groups=np.arange(60) // 2)
     mk.MMDRegressor("poisson", refine=False, **brief).fit(x, rng.poisson(3, 60))
     mk.MMDClassifier(**brief).fit(x, y[:, 0] > 0)
     mk.MMDEstimator(mk.models.MultivariateGaussian(mean=[0, 0]), solver="sgd", **brief).fit(x)

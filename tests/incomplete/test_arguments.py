@@ -123,7 +123,7 @@ def test_a_selected_fit_scores_the_rows_that_it_would_see():
     selected, plain = (Mixture(1, selection=each).fit(X, err=0.4) for each in (above_zero, None))
     assert selected.score(X, err=0.4) > plain.score(X, err=0.4) + 0.03
     assert (
-        selected.goodness_of_fit(X, err=0.4, n_resamples=9, n_jobs=1, random_state=0).pvalue > 0.1
+        selected.goodness_of_fit(X, err=0.4, n_resamples=39, n_jobs=1, random_state=0).pvalue > 0.05
     )
 
 

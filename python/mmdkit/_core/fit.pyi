@@ -77,10 +77,12 @@ class MixtureEstimate:
         n_covariates: int,
         theta: Floats,
         log_odds: Floats,
+        tilt: Floats | None = None,
     ) -> None: ...
     def components(self) -> tuple[Floats, Floats]: ...
     n_components: int
     theta: Floats
+    tilt: Floats
     log_odds: Floats
 
 class Summit:
@@ -104,10 +106,9 @@ class MixtureLikelihood:
         log_background: Floats,
         scatter: Floats | None = None,
         sites: tuple[Floats, Floats, Floats] | None = None,
+        projection: Floats | None = None,
     ) -> None: ...
     def row_scores(self, at: MixtureEstimate) -> Floats: ...
-    def set_scatter(self, scatter: Floats) -> None: ...
-    def set_weights(self, weights: Floats) -> None: ...
     def evaluate(self, at: MixtureEstimate) -> tuple[float, Floats, float]: ...
     def curvature(self, at: MixtureEstimate) -> tuple[Floats, Floats]: ...
     def posterior(
@@ -130,10 +131,38 @@ class MixtureLikelihood:
         n_components: int,
         most_components: int,
         most_outliers: float,
+        price: float,
         row_weight: float,
         noise: Floats,
         progress: Callable[[int], object],
     ) -> tuple[Summit, bool]: ...
+
+class SelectedLikelihood:
+    def __init__(
+        self,
+        pilot: MixtureEstimate,
+        own: tuple[MixtureLikelihood, Ints, Floats, Floats, Floats],
+        contrasts: tuple[MixtureLikelihood, Ints, Floats, Floats, Floats],
+        weights: Floats,
+        cells: Ints,
+        log_background: Floats,
+        own_offsets: Floats,
+        drawn: Floats,
+        penalty: float,
+    ) -> None: ...
+    def evaluate(self, at: MixtureEstimate) -> tuple[float, Floats, float]: ...
+    def information(self, at: MixtureEstimate) -> tuple[Floats, Floats, Floats]: ...
+    def outliers(self, at: MixtureEstimate) -> Floats: ...
+    def climb(
+        self,
+        start: MixtureEstimate,
+        most_outliers: float,
+        row_weight: float,
+        max_steps: int,
+        tolerance: float,
+        fixed: Ints,
+        callback: Callable[[Floats, float, float], bool] | None,
+    ) -> Summit: ...
 
 class IntegratedObjective(StochasticObjective):
     def __init__(

@@ -140,11 +140,16 @@ class Rows:
 
     def tidy(self) -> "Rows":
         """Drop weightless rows. Sort a small sample and merge its repeats, so that the fit does
-        not depend on row order, and a count acts just as repeated rows do."""
+        not depend on row order, and a count acts just as repeated rows do.
+
+        Rows with the same limits and gaps end up together, where the core takes them faster.
+        """
         rows = self if self.weights.all() else self.take(np.flatnonzero(self.weights))
-        if len(rows) > _SMALL:
-            return rows
-        rows = rows.take(np.argsort(rows.values[:, 0]))
+        rows = rows if len(rows) > _SMALL else rows._merged()
+        return rows if rows.marks is None else rows.take(np.lexsort(rows.marks.kinds.T))
+
+    def _merged(self) -> "Rows":
+        rows = self.take(np.argsort(self.values[:, 0]))
         if np.diff(rows.values[:, 0]).all():
             return rows
         keys = [rows.values, rows.covariates, rows.unit_weights[:, None]]

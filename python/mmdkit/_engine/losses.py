@@ -132,6 +132,18 @@ class Loss(ABC):
         return sandwich(self.curvature(theta), self.sds, inflation, least, self.sample.n_groups)
 
 
+def _regular(information: Floats, score_variances: Floats) -> Floats:
+    """No two parameters correlate beyond one at a regular summit. Where they do, as in a collapsed
+    component, the one whose information is further from its score's variance is set apart. Its
+    curvature would otherwise pass for knowledge of the rest."""
+    own = np.diag(information)
+    roots = np.sqrt(np.maximum(own, 0))
+    oddness = np.abs(np.log((roots + 1e-150) / np.sqrt(np.abs(score_variances) + 1e-300)))
+    impossible = np.abs(information) > 1.001 * np.outer(roots, roots)
+    apart = (impossible & (oddness[:, None] >= oddness)).any(axis=1)
+    return np.where(apart[:, None] | apart, np.diag(own), information)
+
+
 @dataclass(kw_only=True)
 class LikelihoodLoss(Loss):
     """−mean log(p_θ(row) + background(row)).
@@ -168,6 +180,7 @@ class LikelihoodLoss(Loss):
     def curvature(self, theta: Floats) -> Curvature:
         theta, stretch = self.off_zero(theta, 1e-3)
         hessian, variability = self.information(theta)
+        hessian = _regular(hessian, self.sample.size * np.diag(variability))
         gradient = self._value(self.on_sample(theta)).gradient / stretch
         # A parameter's own information is the better yardstick, but for one that has none.
         units = 1 / np.sqrt(np.abs(np.diag(hessian)) + 1e-20 / self.squared(self.units) ** 2)

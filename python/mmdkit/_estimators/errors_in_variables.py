@@ -211,7 +211,13 @@ class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: igno
             kernel = self._user_kernel(whole, table.columns, np.flatnonzero(drawn))
             data = whole.map(partial(condition_on_exact, drawn=drawn))
             exact, far, constant, collinear = covariate_design(
-                data, noisy, self.fit_intercept, control, Gaussian()
+                data,
+                noisy,
+                self.fit_intercept,
+                control,
+                Gaussian(),
+                None,
+                self.selection is not None,
             )
             request = Request(
                 self._asked_components(),

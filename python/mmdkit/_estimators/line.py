@@ -84,11 +84,12 @@ def covariate_design(
     control: Control,
     family: Family,
     known: float | None = None,
+    selected: bool = False,
 ) -> Covariates:
     rows, far = data.sample, None
     if control.inlier_fraction != 1:
         subset = search_rows(rows)
-        far = FarRows.among(subset, int(noisy.sum())).judged(subset, family, known)
+        far = FarRows.among(subset, int(noisy.sum())).judged(subset, family, known, selected)
         if far is not None and (aside := far(rows)).any():
             rows = rows.take(np.flatnonzero(~aside))
         elif len(rows) == data.n_rows:

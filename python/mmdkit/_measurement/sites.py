@@ -76,13 +76,12 @@ def gaussian_part(rows: Rows) -> Rows:
     return _by_moments(rows, rows.marks.limits, ~split_cells(rows))
 
 
-def with_even_bars(rows: Rows) -> Rows:
+def with_even_bars(rows: Rows, columns: Bools | bool = True) -> Rows:
     """For rough fits."""
     if rows.marks is None or rows.marks.skews is None:
         return rows
-    return replace(
-        _by_moments(rows, ~rows.marks.gaps, True), marks=marks_of(rows.marks.kinds, None)
-    )
+    marks = marks_of(rows.marks.kinds, np.where(columns, 0, rows.marks.skews))
+    return replace(_by_moments(rows, ~rows.marks.gaps & columns, True), marks=marks)
 
 
 def native_sites(rows: Rows, coordinates: Coordinates) -> Sites:

@@ -10,6 +10,7 @@ from ..._data.coordinates import Coordinates, clip_far
 from ..._data.dataset import Dataset
 from ..._data.rows import Rows
 from ..._engine.control import Control
+from ..._engine.score_test import score_test
 from ..._input.marks import MEASURED
 from ..._resistant.background import most_outliers
 from ..._resistant.design import least_squares, leverage_weights, whiten
@@ -20,7 +21,7 @@ from ..mixture.parameters import Mixture
 from ..mixture.quantities import mixture_quantities
 from ..mixture.search import find_mixture, search_rows
 from ..mixture.starts import mixture_start
-from .ascent import Summit, climb, inverse_root
+from .ascent import Summit, climb
 from .domain import Domain
 from .far import FarCovariates
 from .function import CurveFunction, Undefined
@@ -170,17 +171,9 @@ def _best_candidate(
 
 def _varies(summit: Summit, free: Bools, weights: Floats) -> bool:
     """A score test of a constant scatter against one whose log is linear in the covariates."""
-    law, roots = summit.law, np.sqrt(weights)
-    tilts, others = (
-        summit.scores[:, law.tilt] * roots[:, None],
-        summit.scores[:, free] * roots[:, None],
-    )
-    if law.theta[law.n_params] == 0 or not tilts.any():
-        return False
-    others = others @ inverse_root(others, np.zeros(others.shape[1]))
-    tilts = tilts - others @ (others.T @ tilts)
-    pulls = roots @ tilts @ inverse_root(tilts, np.zeros(tilts.shape[1]))
-    return bool(pulls @ pulls > special.chdtri(max(len(pulls), 1), _FALSE_ALARMS))
+    law, scores = summit.law, summit.scores
+    scattered = law.theta[law.n_params] > 0
+    return scattered and score_test(scores[:, law.tilt], scores[:, free], weights) < _FALSE_ALARMS
 
 
 def _split(mixture: Mixture) -> Mixture:

@@ -21,7 +21,7 @@ from .likelihood import ROUGH, NoisyMixture
 _PROPOSALS = 4  # behind a single draw
 
 
-def _beyond_zero(mean: Floats, sd: Floats, signs: Floats, levels: Floats) -> tuple[Floats, Floats]:
+def beyond_zero(mean: Floats, sd: Floats, signs: Floats, levels: Floats) -> tuple[Floats, Floats]:
     """Quantiles of normal laws that are cut to these signs, and the log chance of that sign."""
     margins = np.clip(signs * mean / sd, -1e4, 1e4)
     log_chances = special.log_ndtr(margins)
@@ -36,7 +36,7 @@ def _split_draws(
     """From normal laws times split normals with `bars`, (2, n); and that product's log integral."""
     totals = sd**2 + bars**2
     shares = bars**2 / totals
-    draws, logs = _beyond_zero(
+    draws, logs = beyond_zero(
         mean * shares, sd * np.sqrt(shares), np.array([[-1.0], [1.0]]), levels
     )
     logs += (np.log(shares) - mean**2 / totals) / 2
@@ -86,7 +86,7 @@ def completions(
             if stage is split:
                 moves[j, at], gain = _split_draws(mean, own, bars[j, at].T, levels()[at], rng)
             elif signs[j, at[0]]:
-                moves[j, at], gain = _beyond_zero(mean, own, signs[j, at], levels()[at])
+                moves[j, at], gain = beyond_zero(mean, own, signs[j, at], levels()[at])
             elif kinds[j, at[0]] == GAP:
                 moves[j, at], gain = mean + own * special.ndtri(levels()[at]), np.zeros(1)
             else:

@@ -1,126 +1,155 @@
-"""The likelihood of rows that a selection function let through.
+"""Draws for the likelihood of selected rows, whose formula is in cpp/likelihood/selected.hpp."""
 
-A seen row has the density s p_θ / Z, where Z depends on θ and on the row's error bars and exact
-covariates. So each row gets contrasts: rows like it, drawn from s p₀ at a pilot θ₀. With
-r = p_θ / p₀, the chance that it is the real one among them is its r over the sum of theirs. That is
-a likelihood in which Z cancels. M contrasts leave 1 / (M + 1) of the information unused.
-
-An incomplete row's r is the mean over completions that are drawn from s p₀ too.
-"""
-
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import special
 
 from ... import _core
 from ..._data.rows import Rows
-from ..._measurement.nodes import Nodes
+from ..._input.marks import MEASURED, marks_of
 from ..._measurement.selection import Selection
+from ..._measurement.sites import limit_signs, sides, with_even_bars
 from ..._resistant.design import Design
-from ..._typing import Floats
-from .completion import completions
-from .likelihood import NoisyMixture
-from .unseen import CONTRASTS, draw_until_seen
+from ..._typing import Bools, Floats, Ints
+from .completion import beyond_zero
+from .likelihood import ACCURATE, NO_BACKGROUND, ROUGH, NoisyMixture
+from .unseen import deciding_columns, draw_until_seen
 
-_COMPLETIONS = 16
-_STEP = 1e-6  # in a log variance, for its derivative
-
-
-class Point(NamedTuple):
-    mixture: _core.fit.MixtureEstimate
-    tilt: Floats  # the change in the log variance of the scatter, on the `design`; or empty
+_PROPOSALS, _COMPLETIONS = 32, 8
+_WIDER = 1.5  # the proposals' sd over the posterior's
+# What the prior takes from the log likelihood for each member of the population, per seen row. It
+# matters only where a few percent are seen.
+_PRIOR = 0.05
 
 
-class Contrasts:
-    """For some rows, and any mixture in the pilot's coordinates."""
+def _with_cells(rows: Rows, cells: Bools, values: Floats) -> Rows:
+    """With these values measured in those cells."""
+    assert rows.marks is not None
+    marks = marks_of(np.where(cells, np.int8(MEASURED), rows.marks.kinds), rows.marks.skews)
+    return replace(rows, values=np.where(cells, values, rows.values), marks=marks)
 
-    def __init__(
-        self,
-        law: NoisyMixture,
-        selection: Selection,
-        rows: Rows,
-        nodes: Nodes,
-        design: Design | None,
-    ) -> None:
-        draws, self.tried = draw_until_seen(law, rows, selection, CONTRASTS)
-        if not len(draws.rows):
-            raise ValueError("selection is zero for nearly all rows that resemble those of X")
-        open_rows = (
-            np.zeros(len(rows), bool) if rows.marks is None else rows.marks.kinds.any(axis=1)
-        )
-        whole, at = np.flatnonzero(~open_rows), np.flatnonzero(open_rows)
-        parents, values, shares = whole, rows.values[whole], np.ones(len(whole))
-        if at.size:
-            filled, own = completions(
-                law, rows.take(at), _COMPLETIONS, np.random.default_rng(0), False
-            )
-            own = (own + 1e-12) * (selection(filled).reshape(own.shape) + 1e-12)
-            parents, values = (
-                np.append(whole, np.repeat(at, _COMPLETIONS)),
-                np.vstack([values, filled.values]),
-            )
-            shares = np.append(shares, own / own.sum(axis=1, keepdims=True))
-        self.weights, self.open_rows = rows.weights, open_rows
-        self.parents = np.append(parents, draws.parents)
-        self.real = np.arange(len(self.parents)) < len(parents)
-        every = rows.take(self.parents).as_measured(np.vstack([values, draws.rows.values]))
-        self.likelihood = law.native(every, nodes, robust=False)
-        self.offsets = self.likelihood.posterior(law.estimate, False)[0]
-        self.offsets[self.real] -= np.log(shares)
-        if design is not None and law.scatter_trend is not None:
-            self.mean_scatter, self.scatter = (
-                law.mixture.line[-1],
-                law.mixture.line[-1] * law.scatter_trend(every),
-            )
-            self.full = design.with_intercept(law.scatter_trend.covariates(every))
 
-    def _log_ratios(self, at: Point, nudge: float = 0.0) -> Floats:
-        if at.tilt.size:
-            factors = np.exp(np.clip(self.full @ at.tilt, -18, 18) + nudge)
-            self.likelihood.set_scatter(self.scatter * factors - self.mean_scatter)
-        return np.asarray(self.likelihood.posterior(at.mixture, False)[0] - self.offsets)
+def _completions(law: NoisyMixture, selection: Selection, rows: Rows, cells: Bools) -> Rows:
+    """Equally likely rows for each of these, with `cells` drawn given the rest and given that the
+    row was seen. They are resampled from stratified normal proposals."""
+    assert rows.marks is not None
+    (n, d), rng = rows.values.shape, np.random.default_rng(0)
+    means, variances = law.moments(rows)
+    sds = _WIDER * np.sqrt(variances + np.maximum(*sides(rows)) ** 2) + law.coordinates.resolution
+    levels = (np.arange(_PROPOSALS)[:, None] + rng.uniform(1e-9, 1, (n, 1, d))) / _PROPOSALS
+    for j in np.flatnonzero(cells.any(axis=0))[1:]:
+        levels[..., j] = rng.permuted(levels[..., j], axis=1)
+    parents, levels = np.repeat(np.arange(n), _PROPOSALS), levels.reshape(-1, d)
+    many, means, sds, cells = rows.take(parents), means[parents], sds[parents], cells[parents]
+    values, signs = means.copy(), limit_signs(many) * cells
+    gaps, limits = cells & (signs == 0), signs != 0
+    values[gaps] += sds[gaps] * special.ndtri(levels[gaps])
+    moves = beyond_zero((means - many.values)[limits], sds[limits], signs[limits], levels[limits])
+    # One proposal is the limit itself, in case the selection leaves little room beyond it.
+    nearest = levels[limits] > 1 - 1 / _PROPOSALS
+    values[limits] = many.values[limits] + moves[0] * ~nearest
+    many = _with_cells(many, cells, values)
+    even = with_even_bars(many)
+    logs = law.native(even, law.nodes(rows, ROUGH), robust=False).posterior(law.estimate, False)[0]
+    logs += np.sum(((values - means) / sds) ** 2, axis=1) / 2 + np.log(selection(many) + 1e-100)
+    totals = np.cumsum(special.softmax(logs.reshape(n, -1), axis=1), axis=1)[:, None, :-1]
+    marks = (np.arange(_COMPLETIONS) + rng.random((n, 1))) / _COMPLETIONS
+    picks = (totals < marks[..., None]).sum(axis=2) + _PROPOSALS * np.arange(n)[:, None]
+    return many.take(picks.ravel())
 
-    def _chances(self, at: Point) -> tuple[Floats, Floats, Floats, Floats]:
-        """Each real row's log chance. For all rows: their shares of the real row, their chances,
-        and the derivatives of their log densities in the tilt."""
-        nudged = self._log_ratios(at, _STEP) if at.tilt.size else None
-        logs, n = self._log_ratios(at), len(self.weights)
-        tilts = (
-            np.empty((len(logs), 0))
-            if nudged is None
-            else self.full * ((nudged - logs) / _STEP)[:, None]
-        )
-        top = np.full(n, -np.inf)
-        np.maximum.at(top, self.parents[self.real], logs[self.real])
-        odds = np.exp(np.minimum(logs - top[self.parents], 600))
-        own, total = np.bincount(self.parents, odds * self.real), np.bincount(self.parents, odds)
-        return (
-            np.log(own / total),
-            odds * self.real / own[self.parents],
-            odds / total[self.parents],
-            tilts,
-        )
 
-    def evaluate(self, at: Point) -> tuple[float, Floats]:
-        """The weighted sum of the log chances, and its gradient in θ and then in the tilt."""
-        logs, shares, chances, tilts = self._chances(at)
-        weights = self.weights[self.parents] * (shares - chances)
-        self.likelihood.set_weights(weights)
-        return float(self.weights @ logs), np.append(
-            self.likelihood.evaluate(at.mixture)[1], weights @ tilts
-        )
+def _own_rows(
+    law: NoisyMixture, selection: Selection, rows: Rows, columns: Ints
+) -> tuple[Rows, Ints]:
+    """The rows, with completions in place of those that leave one of `columns` open. Also gives
+    the row that each stands for."""
+    cells = np.zeros(rows.values.shape, dtype=bool)
+    if rows.marks is not None:
+        cells[:, columns] = rows.marks.kinds[:, columns] != MEASURED
+    at, whole = np.flatnonzero(cells.any(axis=1)), np.flatnonzero(~cells.any(axis=1))
+    if not at.size:
+        return rows, whole
+    filled, parents = (
+        _completions(law, selection, rows.take(at), cells[at]),
+        at.repeat(_COMPLETIONS),
+    )
+    parents = np.append(parents, whole)
+    values = np.vstack([filled.values, rows.values[whole]])
+    return _with_cells(rows.take(parents), cells[parents], values), parents
 
-    def scores(self, at: Point) -> tuple[Floats, Floats, Floats]:
-        """In φ: each row's score, their summed information, and each row's gradient of log Z."""
-        _, shares, chances, tilts = self._chances(at)
-        each, parents = np.hstack([self.likelihood.row_scores(at.mixture), tilts]), self.parents
-        own, means = (
-            sparse.csr_array((part, (parents, np.arange(len(parents))))) @ each
-            for part in (shares, chances)
-        )
-        own, each = own - means, each - means[parents]
-        # The contrasts are complete, and would overstate what an incomplete row tells.
-        weights = (self.weights * ~self.open_rows)[parents] * chances
-        information = each.T * weights @ each + own.T * (self.weights * self.open_rows) @ own
-        return own, information, means
+
+class Contrasted(NamedTuple):
+    """For any mixture in the pilot's coordinates."""
+
+    likelihood: _core.fit.SelectedLikelihood
+    stands_for: Floats  # (n,): the members of the population behind each row, if it is an inlier
+
+
+def contrasted(
+    law: NoisyMixture,
+    selection: Selection,
+    rows: Rows,
+    size: float,
+    robust: bool,
+    design: Design | None = None,
+    rough: bool = False,
+) -> Contrasted:
+    """For some rows of a fit to `size` observations. The log of the scatter has a tilt on the
+    `design`, if there is one. A `rough` fit keeps uneven bars only where the selection looks."""
+    (n, d), trend = rows.values.shape, law.scatter_trend
+    columns, nodes = deciding_columns(law, rows, selection), law.nodes(rows, ACCURATE)
+    cells, log_background = np.zeros(n, np.intp), np.full(n, NO_BACKGROUND[0])
+    if robust:
+        cells, log_background = law.background(rows)
+    rest = np.isin(np.arange(d), columns, invert=True)
+    rows = with_even_bars(rows, rest) if rough else rows
+    # A scatter that varies ties y's chance to all the other cells.
+    own, parents = _own_rows(law, selection, rows, columns if trend is None else np.arange(d))
+    # Contrasts fill a part of the core's block: first the row's own, and then the draws.
+    width, count = (16, 15) if own is rows else (32, 32 - _COMPLETIONS)
+    draws, tried = draw_until_seen(law, rows, selection, count)
+    if not len(draws.rows):
+        raise ValueError("selection is zero for nearly all rows that resemble those of X")
+    places, owners = np.arange(width), np.repeat(np.arange(n), width)
+    owned, found = (np.bincount(part, minlength=n)[:, None] for part in (parents, draws.parents))
+    itself, drawn = places < owned, (places >= owned) & (places < owned + found)
+    values = np.repeat(rows.values[:, None], width, axis=1)
+    values[itself] = own.values[np.argsort(parents, kind="stable")]
+    values[drawn] = draws.rows.values[np.argsort(draws.parents, kind="stable")]
+    shares = ((trend is None) * itself / owned + drawn) / (1 + found)
+    others = rows.take(owners).as_measured(values.reshape(-1, d))
+    if trend is None:
+        partners = law.native_marginal(others.select(columns), columns)
+    else:
+        others = with_even_bars(others, rest)
+        partners = law.native(others, nodes, robust=False)
+    offsets = np.log(shares, out=np.full(shares.shape, NO_BACKGROUND), where=shares > 0).ravel()
+    real = plain = law.native(rows, nodes, robust=False)
+    if own is not rows:
+        real = law.native(own, nodes, robust=False)
+    log_pilot = plain.posterior(law.estimate, False)[0]
+
+    def tilted(part: Rows) -> tuple[Floats, Floats]:
+        if trend is None or design is None:
+            return np.empty(0), np.empty((len(part), 0))
+        x = trend.covariates(part)
+        return law.mixture.line[-1] * trend.at(x), design.with_intercept(x)
+
+    odds = law.log_odds[np.minimum(cells, len(law.log_odds) - 1)]
+    inliers = rows.weights * (special.expit(log_pilot - log_background - odds) + 1e-9)
+    population = float(np.average(tried, weights=inliers)) / count
+    seen, (scatter, features) = inliers[:, None] * drawn, tilted(own)
+    likelihood = _core.fit.SelectedLikelihood(
+        law.parametrisation.estimate(law.theta, law.log_odds, np.zeros(features.shape[1])),
+        (real, parents, (log_pilot - np.log(owned[:, 0]))[parents], scatter, features),
+        (partners, owners, offsets, *tilted(others)),
+        rows.weights,
+        cells,
+        log_background - np.log(population),  # as the model's density is that of the population
+        np.where(trend is None, NO_BACKGROUND, -log_pilot - np.log1p(found[:, 0])),
+        seen / (population * np.sum(seen * shares)),
+        _PRIOR / size,
+    )
+    return Contrasted(likelihood, tried / count)

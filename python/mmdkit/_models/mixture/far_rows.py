@@ -40,9 +40,13 @@ class FarRows:
         plain = cls(*centre_and_scale(rows.values[:, :m]))
         return cls(plain.centre, plain.scale, FarGroups.among(plain._places(rows)))
 
-    def judged(self, rows: Rows, family: Family, known: float | None) -> Self | None:
+    def judged(
+        self, rows: Rows, family: Family, known: float | None, selected: bool
+    ) -> Self | None:
         """For a regression, whose y is the last column. A group joins if it follows the line, or
-        if it has a level of its own and the others' spread is all noise."""
+        if it has a level of its own and the others' spread is all noise. Limits on y and a
+        selection flatten the line through the complete rows, so that it can vouch for no group."""
+        cut = selected or (rows.marks is not None and rows.marks.limits[:, -1].any())
         m, complete = len(self.centre), rows.marks is None or ~rows.marks.kinds.any(axis=1)
         rows = rows.take(np.flatnonzero(complete & family.model._possible(rows.values[:, -1])))
         far, places = self(rows), self._places(rows)
@@ -54,7 +58,9 @@ class FarRows:
         plain = replace(rows, values=rows.values[:, -1:], covariates=places, noise=None, marks=None)
         line, aside = find_start(family, Columns.of(places), plain, Scatter(known, None, 0.0))
         rule = replace(rule, aside=aside)
-        if not far.any() or 2 * np.sum(aside(places) & far) < far.sum():
+        if cut or not far.any():
+            return rule
+        if 2 * np.sum(aside(places) & far) < far.sum():
             return replace(rule, joins=True)
         centre, scale = centre_and_scale(rows.values[~far])
         apart = np.abs(median(rows.values[far]) - centre) > _APART * scale

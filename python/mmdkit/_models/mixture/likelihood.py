@@ -184,7 +184,9 @@ class NoisyMixture:
             resolution = 1 / (1 / resolution @ self.coordinates.map**2)
         return measurement.nodes(rows.noise, len(self.spreads), *fineness, resolution)
 
-    def _background(self, rows: Rows, z: Floats) -> tuple[Ints, Floats]:
+    def background(self, rows: Rows, z: Floats | None = None) -> tuple[Ints, Floats]:
+        """Each row's cell, and its log density there. `z` saves standardising the rows again."""
+        z = self.coordinates.apply(gaussian_part(rows).recentred()).values if z is None else z
         cells, log_density = placed(
             self.coordinates, rows, z, self.row_spreads(rows), bool(self.mixture.line.size)
         )
@@ -201,6 +203,7 @@ class NoisyMixture:
         pooled: bool = False,
         floor: Floats | None = None,
         sites: tuple[Floats, Floats, Floats] | None = None,
+        projection: Floats | None = None,
     ) -> _core.fit.MixtureLikelihood:
         """Without `robust` there is no background. `pooled` nodes hold the error bars."""
         coordinates, (n, d) = self.coordinates, rows.values.shape
@@ -221,7 +224,7 @@ class NoisyMixture:
         inside = coordinates.apply(plain.recentred())
         values, floor = inside.values, coordinates.floor if floor is None else floor
         cells, log_background = (
-            self._background(rows, values)
+            self.background(rows, values)
             if robust
             else (np.zeros(n, np.intp), np.full(n, NO_BACKGROUND[0]))
         )
@@ -241,6 +244,24 @@ class NoisyMixture:
             log_background,
             self.excess_scatter(rows),
             sites or (native_sites(rows, coordinates) if rows.marks else None),
+            projection,
+        )
+
+    def native_marginal(self, rows: Rows, columns: Ints) -> _core.fit.MixtureLikelihood:
+        """For rows that hold only these columns. It takes the whole mixture's estimates."""
+        whole = self.coordinates
+        loadings = whole.inverse[columns]
+        scales = np.linalg.norm(loadings, axis=1)
+        coordinates = replace(
+            whole,
+            origin=whole.origin[columns],
+            map=np.diag(1 / scales),
+            shift=whole.shift[columns],
+            resolution=np.sqrt(loadings**2 @ whole.floor),
+        )
+        part = NoisyMixture(coordinates, self.mixture, np.ones(len(columns)))
+        return part.native(
+            rows, part.nodes(rows, ACCURATE), robust=False, projection=loadings / scales[:, None]
         )
 
     @cached_property
@@ -253,16 +274,12 @@ class NoisyMixture:
         law, nodes = self.judge or self.paired, nodes or self.nodes(rows, ACCURATE)
         return law.native(rows, nodes, robust=True).posterior(law.estimate, False)[1]
 
-    def settled_odds(
-        self, rows: Rows, likelihood: _core.fit.MixtureLikelihood, at: _core.fit.MixtureEstimate
-    ) -> Floats:
-        """The background's odds, less those that are chance, for the `likelihood` of these rows."""
-        scores = likelihood.posterior(at, False)[1]
+    def settled_odds(self, rows: Rows, log_odds: Floats, scores: Floats) -> Floats:
+        """The background's odds, less those that are chance, given these rows' outlier scores."""
         suspects = np.flatnonzero(scores > 0.01)
         taken = rows.take(suspects)
-        cells = self._background(taken, self.coordinates.apply(taken.recentred()).values)[0]
-        weights = taken.weights / rows.row_weight
-        return without_chance_shares(at.log_odds, cells, scores[suspects], weights, rows.size)
+        cells, weights = self.background(taken)[0], taken.weights / rows.row_weight
+        return without_chance_shares(log_odds, cells, scores[suspects], weights, rows.size)
 
     def with_background(self, rows: Rows, trend: bool = False) -> "NoisyMixture":
         """With the background's shares fitted to equally weighted rows.
@@ -277,7 +294,8 @@ class NoisyMixture:
         found = likelihood.climb(
             law.estimate, MOST_OUTLIERS, rows.row_weight, 50, 0.01, everything, None
         )
-        law = replace(law, log_odds=law.settled_odds(rows, likelihood, found.at))
+        scores = likelihood.posterior(found.at, False)[1]
+        law = replace(law, log_odds=law.settled_odds(rows, found.at.log_odds, scores))
         return law.with_far_rings_only(len(rows)) if trend else law
 
     def with_far_rings_only(self, n: int) -> "NoisyMixture":

@@ -36,7 +36,7 @@ _LINE_STEPS = 40  # of a climb, after which only the covariates' law would still
 _ROUNDING = 0.52
 # The gains in log likelihood, a parameter, at which a climb ends:
 # with the background's shares free, then held.
-_NEAR_SUMMIT, _SUMMIT = 1e-3, 2e-5
+NEAR_SUMMIT, SUMMIT = 1e-3, 2e-5
 
 # The change in a log error bar across a component, up to which one Gauss rule can follow it.
 _STEEPEST = 1.5
@@ -349,17 +349,18 @@ class MixtureModel:
                 )
 
             def last(start: _core.fit.MixtureEstimate) -> Floats:
-                found = run(start, 0, _SUMMIT)
+                found = run(start, 0, SUMMIT)
                 if shape.response and not found.converged and control.remaining > 0:
                     moving[free < shape.line_begin] = 0  # the covariates' law is good enough
                 return found.at.theta[free]
 
             if not robust:
                 return last(law.estimate)
-            found = run(law.estimate, most, _NEAR_SUMMIT)
-            log_odds, theta = law.settled_odds(sample, on_sample, found.at), found.at.theta
+            found = run(law.estimate, most, NEAR_SUMMIT)
+            scores, theta = on_sample.posterior(found.at, False)[1], found.at.theta
+            log_odds = law.settled_odds(sample, found.at.log_odds, scores)
             if 0.5 < found.outliers * total / unit < _FEW_OUTLIERS:
-                plain = run(shape.estimate(theta, NO_BACKGROUND), 0, _NEAR_SUMMIT)
+                plain = run(shape.estimate(theta, NO_BACKGROUND), 0, NEAR_SUMMIT)
                 charge = _CELL_CHARGE * int(np.sum(log_odds > log_odds.min()))
                 lead = plain.log_likelihood - found.log_likelihood + charge
                 keeps_all |= lead > 0

@@ -136,9 +136,11 @@ class Parametrisation:
         shifts = np.arange(self.size - self.r * self.q, self.size)
         return np.append(np.arange(self.line_end, self._shift_begin), shifts)
 
-    def estimate(self, theta: Floats, log_odds: Floats) -> _core.fit.MixtureEstimate:
+    def estimate(
+        self, theta: Floats, log_odds: Floats, tilt: Floats | None = None
+    ) -> _core.fit.MixtureEstimate:
         return _core.fit.MixtureEstimate(
-            self.n_components, self.m, self.d + self.r, self.q, theta, log_odds
+            self.n_components, self.m, self.d + self.r, self.q, theta, log_odds, tilt
         )
 
     @property

@@ -14,7 +14,7 @@ from .parameters import Mixture
 TREND_LEVEL = 0.005  # of the test for a trend to be used
 # In z, to start from: a scatter that is lost in the noise has no gradient in its logarithm.
 LEAST_SCATTER = 0.05
-_WIDEST_RATIO = 1e8  # of two rows' variances
+_WIDEST_RATIO = 1e4  # of a row's variance and the median
 
 
 class ScatterTrend(NamedTuple):
@@ -45,7 +45,7 @@ class ScatterTrend(NamedTuple):
         change = design.basis @ step[1:]
         slopes, level = self.slopes + change, self.level + step[0] - change @ design.centre
         logs = level + x @ slopes
-        logs = np.maximum(logs, logs.max() - np.log(_WIDEST_RATIO))
+        logs = np.clip(logs, *(np.median(logs) + np.log([1 / _WIDEST_RATIO, _WIDEST_RATIO])))
         mean = float(special.logsumexp(logs) - np.log(len(logs)))
         limits = {"low": logs.min() - mean, "high": logs.max() - mean}
         return self._replace(slopes=slopes, level=level - mean, **limits), float(np.exp(mean))

@@ -78,6 +78,7 @@ def _search(
         size or 0,
         most,
         robust * (MOST_OUTLIERS if law.mixture.line.size else _BACKGROUND_SHARE),
+        np.log(rows.weights.sum() / rows.row_weight + 100),
         rows.row_weight,
         noise,
         lambda count: control.show(components=count),
@@ -105,8 +106,8 @@ def _grown(
 
 
 def resized(law: NoisyMixture, rows: Rows, size: int, control: Control) -> NoisyMixture:
-    """With `size` components, for rows without outliers."""
-    return _search(law, rows, size, size, False, control)[0]
+    """With `size` components."""
+    return _search(law, rows, size, size, control.inlier_fraction != 1, control)[0]
 
 
 def _with_trend(

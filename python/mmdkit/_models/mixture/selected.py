@@ -5,38 +5,36 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import special
 
+from ... import _core
 from ..._data.dataset import Dataset, RowMean
 from ..._data.rows import Rows
 from ..._engine.control import Control
 from ..._engine.driver import Problem
 from ..._engine.estimates import Named, Quantities
 from ..._engine.losses import LikelihoodLoss
+from ..._engine.score_test import score_test
 from ..._measurement.selection import Selection
+from ..._resistant.background import most_outliers
 from ..._resistant.design import Design, whiten
 from ..._typing import Floats
-from .contrasts import Contrasts, Point
-from .likelihood import ACCURATE, NoisyMixture
-from .model import MixtureModel
+from .contrasts import Contrasted, contrasted
+from .likelihood import NoisyMixture
+from .model import NEAR_SUMMIT, SUMMIT, MixtureModel
 from .scatter_trend import LEAST_SCATTER, TREND_LEVEL, ScatterTrend
-from .unseen import CONTRASTS, draw_until_seen, with_unseen
+from .unseen import with_unseen
 
-_CHUNK_ROWS = 2048
-# A prior sd, in the parameters' units. It only keeps a fit finite where the data allow any value.
-_PRIOR_SD = 10.0
-_SPARE_WEIGHT, _SPARE_COLUMNS = 0.2, 2  # in more, too few rows would be near it
-_LEAST_SEEN = 0.01  # the share below which a population is too sparse to draw contrasts from
-_ROUGH_STEPS, _ROUGH_PASSES = 20, 4
+_ROUGH_STEPS, _ROUGH_PASSES = 40, 4
+_STEP = 1e-5  # in the tilt, for the curvature
 
 
 @dataclass(frozen=True)
 class SelectedModel:
-    """A trend in the scatter is fitted with the rest: the selection couples it to the line."""
+    """A trend in the scatter is fitted with the rest, as a tilt that follows the mixture's θ: the
+    selection couples it to the line."""
 
     inner: MixtureModel
     selection: Selection
-    anchor: NoisyMixture | None = None  # where contrasts are drawn, if not at the inner model's law
     refinable, needs_mmd = True, False
 
     def mmd(self, data: Dataset, control: Control) -> Problem["SelectedModel"]:
@@ -52,33 +50,30 @@ class SelectedModel:
         return x, whiten(x)
 
     @property
-    def lost(self) -> bool:
-        """Whether the seen rows are a far tail of this law, as they may be of any law like it."""
-        rows = self.inner.subset.take(slice(0, None, 1 + len(self.inner.subset) // 32))
-        return bool(
-            np.median(draw_until_seen(self.inner.law, rows, self.selection, 4)[1]) > 4 / _LEAST_SEEN
-        )
+    def _tilts(self) -> int:
+        return 0 if self._population is None else 1 + self._population[1].basis.shape[1]
+
+    @property
+    def _pilot(self) -> _core.fit.MixtureEstimate:
+        law = self.inner.law
+        return law.parametrisation.estimate(law.theta, law.log_odds, np.zeros(self._tilts))
 
     def approached(self, control: Control) -> "SelectedModel":
-        """By short descents, since contrasts serve only near the law that they were drawn from."""
+        """By short climbs, since contrasts serve only near the law that they were drawn from."""
         model, data = self, Dataset.of(self.inner.subset)
         for _ in range(_ROUGH_PASSES):
-            problem = model.likelihood(data, control)
-            theta = problem.loss.approach(replace(control.aside(), max_iter=_ROUGH_STEPS))
-            if (moved := problem.moved(theta)).lost:
-                break
-            model = moved
+            problem = model.likelihood(
+                data, aside := replace(control.aside(), max_iter=_ROUGH_STEPS)
+            )
+            theta = problem.loss.approach(aside)
+            model = problem.moved(theta)
             if problem.settled(theta):
                 break
         return model
 
-    def _contrasts(self, rows: Rows, sample: Rows) -> list[Contrasts]:
-        law, design = self.anchor or self.inner.law, self._population and self._population[1]
-        chunks = (rows.take(slice(i, i + _CHUNK_ROWS)) for i in range(0, len(rows), _CHUNK_ROWS))
-        return [
-            Contrasts(law, self.selection, chunk, law.nodes(sample, ACCURATE), design)
-            for chunk in chunks
-        ]
+    def contrasted(self, rows: Rows, size: float, control: Control) -> Contrasted:
+        robust, design = control.inlier_fraction != 1, self._population and self._population[1]
+        return contrasted(self.inner.law, self.selection, rows, size, robust, design, control.rough)
 
     def _with_tilt(self, quantities: Quantities, count: int) -> Quantities:
         """For a φ that has a tilt after its first `count` entries."""
@@ -86,106 +81,105 @@ class SelectedModel:
         if self._population is None or trend is None:
             return quantities
         x, design = self._population
-        full, shares = (
-            design.with_intercept(x),
-            trend.at(x) / len(x),
-        )
+        full, shares = design.with_intercept(x), trend.at(x) / len(x)
 
         def named(phi: Floats) -> Named:
             found = quantities.function(phi[..., :count])
-            return found | {
-                "scatter": found["scatter"]
-                * (np.exp(np.minimum(phi[..., count:] @ full.T, 18)) @ shares)
-            }
+            factors = np.exp(np.minimum(phi[..., count:] @ full.T, 6)) @ shares
+            return found | {"scatter": found["scatter"] * factors}
 
         return Quantities(named, quantities.scales)
 
     def likelihood(self, data: Dataset, control: Control) -> Problem["SelectedModel"]:
         law, sample, population = self.inner.law, data.sample, self._population
-        shape, size = law.parametrisation, sample.size
-        space, quantities, fields = self.inner.problem_fields(
-            law, law.coordinates.typical_noise(self.inner.subset)
-        )
-        count, tilt = (
-            len(space.free),
-            np.zeros(0 if population is None else 1 + population[1].basis.shape[1]),
-        )
-        free, start = (
-            np.append(space.free, shape.size + np.arange(len(tilt))),
-            np.append(law.theta[space.free], tilt),
-        )
-        units, tolerances = (np.append(fields[name], 1 + tilt) for name in ("units", "tolerances"))
-        stiffness = 1 / (size * (_PRIOR_SD * units) ** 2)
+        shape, size, total = law.parametrisation, sample.size, sample.weights.sum()
+        noise, log_odds = law.coordinates.typical_noise(self.inner.subset), law.log_odds
+        space, quantities, fields = self.inner.problem_fields(law, noise)
+        count, tilts = len(space.free), self._tilts
+        free = np.append(space.free, shape.size + np.arange(tilts))
+        start, held = np.append(law.theta[space.free], np.zeros(tilts)), law.mixture.line[-1:].sum()
+        native = self.contrasted(sample, size, control).likelihood
 
-        def at(theta: Floats) -> Point:
-            return Point(shape.estimate(space.whole(theta[:count]), law.log_odds), theta[count:])
+        def at(theta: Floats) -> _core.fit.MixtureEstimate:
+            return shape.estimate(space.whole(theta[:count]), log_odds, theta[count:])
 
-        def row_mean(parts: list[Contrasts]) -> tuple[RowMean, float]:
-            total = sum(float(part.weights.sum()) for part in parts)
-
+        def row_mean(likelihood: _core.fit.SelectedLikelihood, total: float) -> RowMean:
             def mean(theta: Floats) -> Floats:
-                values, gradients = zip(*(part.evaluate(at(theta)) for part in parts), strict=True)
-                pull = stiffness * (theta - start)
-                return np.hstack(
-                    [
-                        sum(values) / total - pull @ (theta - start) / 2,
-                        np.sum(gradients, axis=0)[free] / total - pull,
-                        0,
-                    ]
-                )
+                value, gradient, outliers = likelihood.evaluate(at(theta))
+                return np.asarray(np.hstack([value, gradient[free], outliers]) / total)
 
-            return mean, total
+            return mean
 
-        parts = self._contrasts(sample, sample)
-        on_sample, total = row_mean(parts)
+        def build(rows: Rows) -> tuple[RowMean, float]:
+            total = float(rows.weights.sum())
+            return row_mean(self.contrasted(rows, size, control).likelihood, total), total
+
+        on_sample = row_mean(native, total)
+
+        def climb(control: Control) -> Floats:
+            nonlocal log_odds
+            unit, most = sample.row_weight, most_outliers(control.inlier_fraction)
+
+            def record(theta: Floats, value: float, outliers: float) -> bool:
+                theta = np.append(theta[space.free], start[count:])
+                return control.record(theta, -value * unit / total, 1 - outliers)
+
+            def run(theta: Floats, most: float, gain: float) -> tuple[Floats, Floats]:
+                fixed, gain = self.inner.fixed(shape), gain * (4 + count)
+                found = native.climb(at(theta), most, unit, control.remaining, gain, fixed, record)
+                return np.append(found.at.theta[space.free], found.at.tilt), found.at.log_odds
+
+            theta, log_odds = run(start, most, NEAR_SUMMIT)
+            if most:
+                log_odds = law.settled_odds(sample, log_odds, native.outliers(at(theta)))
+            return theta if control.rough else run(theta, 0, SUMMIT)[0]
 
         def information(theta: Floats) -> tuple[Floats, Floats]:
-            scores, sums, _ = zip(*(part.scores(at(theta)) for part in parts), strict=True)
-            prior = np.diag(1 / (size * (_PRIOR_SD * loss.squared(units)) ** 2))
-            hessian = np.sum(sums, axis=0)[np.ix_(free, free)] / total + prior
-            return hessian, sample.score_covariance(np.vstack(scores)[:, free])
+            own, scores, _ = native.information(at(theta))
+            hessian = np.zeros((len(free), len(free)))
+            hessian[:count, :count] = own[np.ix_(space.free, space.free)] / total
+            if tilts:
+                moved = theta + _STEP * np.eye(tilts, len(free), count)
+                changes = (on_sample(theta) - np.array([on_sample(to) for to in moved]))[:, 1:-1]
+                hessian[count:] = changes / (_STEP * loss.off_zero(theta, 1e-3)[1])
+                hessian[:, count:] = hessian[count:].T
+            return hessian, sample.score_covariance(scores[:, free])
 
         def moved(theta: Floats) -> SelectedModel:
-            found = law.at(at(theta).mixture)
+            found = law.at(at(theta))
             if population is not None and law.scatter_trend is not None:
-                trend, factor = law.scatter_trend.stepped(
-                    theta[count:], population[1], population[0]
-                )
-                found = replace(
-                    found.with_scatter(found.mixture.line[-1] * factor), scatter_trend=trend
-                )
+                trend, factor = law.scatter_trend.stepped(theta[count:], *population[::-1])
+                found = replace(found.with_scatter(held * factor), scatter_trend=trend)
             return SelectedModel(self.inner.at(found), self.selection)
 
         def distance(theta: Floats) -> float:
             """From the gain in likelihood, less what new contrasts alone would give."""
-            if moved(theta).lost:
-                return 0.0
             gain = 2 * (on_sample(theta)[0] - on_sample(start)[0]) - len(theta) / (2 * size)
             return float(np.sqrt(max(gain, 0)))
 
         loss = LikelihoodLoss(
             sample=sample,
             start=start,
-            units=units,
+            units=np.append(fields["units"], np.ones(tilts)),
             sds=fields["sds"],
-            tolerances=tolerances,
+            tolerances=np.append(fields["tolerances"], np.ones(tilts)),
             on_sample=on_sample,
-            on_all=lambda: data.mean(lambda rows: row_mean(self._contrasts(rows, sample))),
+            on_all=lambda: data.mean(build),
             information=information,
+            climb=climb,
         )
         return Problem(loss, self._with_tilt(quantities, count), moved, distance)
 
-    def seen_fraction(self, covariance: Floats) -> tuple[float, float]:
+    def seen_fraction(self, covariance: Floats, control: Control) -> tuple[float, float]:
         """The share of the population that is seen, and the standard error of its logarithm.
         `covariance` is that of the φ of this pilot's problem."""
         law, rows = self.inner.law, self.inner.subset
-        parts, fixed = self._contrasts(rows, rows), self.inner.fixed(law.parametrisation)
-        at = Point(law.estimate, np.zeros(len(covariance) + len(fixed) - len(law.theta)))
-        stands_for = np.concatenate([part.tried for part in parts]) / CONTRASTS
-        slopes = np.delete(stands_for @ np.vstack([part.scores(at)[2] for part in parts]), fixed)
-        return 1 / stands_for.mean(), float(
-            np.sqrt(abs(slopes @ covariance @ slopes)) / stands_for.sum()
-        )
+        likelihood, stands_for = self.contrasted(rows, rows.size, control.aside())
+        at, fixed = self._pilot, self.inner.fixed(law.parametrisation)
+        inliers = 1 - likelihood.outliers(at)
+        population = inliers @ stands_for
+        slopes = np.delete(inliers * stands_for @ likelihood.information(at)[2], fixed) / population
+        return float(inliers.sum() / population), float(np.sqrt(abs(slopes @ covariance @ slopes)))
 
 
 def with_best_size(
@@ -193,55 +187,37 @@ def with_best_size(
 ) -> SelectedModel:
     """By BIC. The seen rows' own mixture, which has bought components for the selection's edge,
     gives the contrasts and the largest size."""
-    rows, seen = model.inner.subset, model.inner.law
-    best, least, data = model, np.inf, Dataset.of(rows)
-    for size in range(len(seen.mixture.weights), 0, -1):
-        inner = replace(model.inner, law=of_size(size))
-        problem = replace(model, inner=inner, anchor=seen).likelihood(data, control)
-        theta = problem.loss.approach(replace(control.aside(), max_iter=_ROUGH_STEPS))
-        criterion = 2 * len(rows) * problem.loss.evaluate(theta).loss + len(theta) * np.log(
-            len(rows) + 100
-        )
-        if criterion < least and not problem.moved(theta).lost:
-            best, least = problem.moved(theta), criterion
-        elif size < len(best.inner.law.mixture.weights) - 1:
-            break
-    return best
-
-
-def with_spare_component(model: SelectedModel) -> SelectedModel:
-    """The covariates' law may change where little of it is seen, and the slopes' errors must allow
-    for that. So a small component is put among the rows that are likeliest to be missed."""
-    law, rows = model.inner.law, model.inner.subset
-    mixture, m = law.mixture, law.parametrisation.m
-    unseen = draw_until_seen(law, rows, model.selection, 1, True)[0].part(False)[0]
-    if not 0 < m <= _SPARE_COLUMNS or len(unseen) < _SPARE_WEIGHT / 2 * len(rows):
-        return model
-    inside = law.coordinates.apply(unseen)
-    mean, covariance = (part[(slice(m),) * part.ndim] for part in mixture.moments())
-    place = (inside.values - inside.covariates @ mixture.shift.T)[:, :m].mean(axis=0)
-    mixture = replace(
-        mixture,
-        weights=np.append((1 - _SPARE_WEIGHT) * mixture.weights, _SPARE_WEIGHT),
-        means=np.vstack([mixture.means, mean + 2 * (place - mean)]),
-        covariances=np.vstack([mixture.covariances, covariance[None] / 2]),
+    rows, best, least = model.inner.subset, model.inner.law, np.inf
+    likelihood, most = (
+        model.contrasted(rows, rows.size, control.aside())[0],
+        most_outliers(control.inlier_fraction),
     )
-    return replace(model, inner=replace(model.inner, law=replace(law, mixture=mixture)))
+    for size in range(len(best.mixture.weights), 0, -1):
+        law = of_size(size)
+        fixed = model.inner.fixed(law.parametrisation)
+        found = likelihood.climb(
+            law.estimate, most, rows.row_weight, 2 * _ROUGH_STEPS, 0.02, fixed, None
+        )
+        criterion = len(law.theta) * np.log(len(rows) + 100) - 2 * found.log_likelihood
+        if criterion < least:
+            best, least = law.at(found.at), criterion
+        elif size < len(best.mixture.weights) - 1:
+            break
+    return replace(model, inner=model.inner.at(best))
 
 
 def with_tilted_scatter(model: SelectedModel, forced: bool, control: Control) -> SelectedModel:
-    """With a trend in the scatter to fit, if the score test finds one."""
+    """With a trend in the scatter, if the score test finds one."""
     law, rows = model.inner.law, model.inner.subset
     law = replace(law, scatter_trend=ScatterTrend.flat(law.coordinates, law.mixture))
-    law = law.with_scatter(max(law.mixture.line[-1], LEAST_SCATTER))
+    law = law.with_scatter(max(law.mixture.line[-1], forced * LEAST_SCATTER))
     tilted = SelectedModel(replace(model.inner, law=law, known_scatter=True), model.selection)
-    loss = tilted.likelihood(Dataset.of(rows), control).loss
-    found, count = (
-        loss.sandwich(loss.start),
-        len(loss.start) - len(law.theta) + len(tilted.inner.fixed(law.parametrisation)) - 1,
-    )
-    if not count:
+    if tilted._tilts == 1 or law.mixture.line[-1] < LEAST_SCATTER:
         return model
-    step = (found.inverse_root @ (loss.evaluate(loss.start).gradient @ found.inverse_root))[-count:]
-    statistic = step @ np.linalg.lstsq(found.covariance[-count:, -count:], step)[0]
-    return tilted if forced or special.chdtrc(count, statistic) < TREND_LEVEL else model
+    if not forced:
+        likelihood = tilted.contrasted(rows, rows.size, control.aside()).likelihood
+        scores, first = likelihood.information(tilted._pilot)[1], len(law.theta) + 1
+        weights = rows.weights / rows.row_weight
+        if score_test(scores[:, first:], scores[:, :first], weights) > TREND_LEVEL:
+            return model
+    return tilted.approached(control)

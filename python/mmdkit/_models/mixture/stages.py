@@ -1,7 +1,7 @@
 """From a pilot to a finished fit of a mixture or a line.
 
-A plain fit weighs its outliers as it goes. Under a selection or a held parameter, rows that are
-real could look like outliers, so they are judged first, under a fit that has neither.
+A plain fit weighs its outliers as it goes. Under a held parameter, rows that are real could look
+like outliers, so they are judged first, under a fit that leaves it free.
 """
 
 from dataclasses import dataclass, replace
@@ -21,14 +21,11 @@ from .completion import completed
 from .likelihood import NO_BACKGROUND, NoisyMixture
 from .model import MixtureModel
 from .search import resized, search_rows
-from .selected import SelectedModel, with_best_size, with_spare_component, with_tilted_scatter
+from .selected import SelectedModel, with_best_size, with_tilted_scatter
 from .unseen import with_unseen
 from .varying_scatter import with_scatter_trend
 
 _PSEUDO_ROWS = 6  # for each row that an MMD cannot take as it is
-_JUDGEMENTS = (
-    2  # of outliers under a selection: by the seen rows' own law, then by the population's
-)
 
 
 @dataclass(frozen=True)
@@ -78,9 +75,13 @@ def _on_completed(
     return result
 
 
+def _unrecorded(control: Control) -> Control:
+    """For a whole fit by likelihood that is only a step."""
+    return Control("exact", control.inlier_fraction, control.max_iter, refine=True)
+
+
 def _likeliest(model: MixtureModel, data: Dataset, control: Control) -> FitResult[MixtureModel]:
-    aside = replace(control.aside(), refine=True, max_iter=control.max_iter)
-    return driver.fit(replace(model, approximate=True), data, aside)
+    return driver.fit(replace(model, approximate=True), data, _unrecorded(control))
 
 
 def _solve(model: MixtureModel, data: Dataset, control: Control) -> FitResult[MixtureModel]:
@@ -100,65 +101,40 @@ def _of_size(model: MixtureModel, request: Request, control: Control, size: int)
     return _held(replace(model, law=resized(model.law, model.subset, size, control)), request).law
 
 
-def _refitted(
-    found: FitResult[SelectedModel], larger: SelectedModel, data: Dataset, control: Control
-) -> FitResult[SelectedModel]:
-    """With a larger model, unless that is the same one or runs off."""
-    if larger is found.model:
-        return found
-    refit = driver.fit(larger.approached(control), data, control)
-    return found if refit.model.lost else refit
-
-
 def _under_selection(
     model: MixtureModel, data: Dataset, request: Request, control: Control
 ) -> Outcome:
     assert request.selection is not None
-    robust, refined = control.inlier_fraction != 1, control.refine and model.refinable
-    solver = (
-        control if refined else replace(control.aside(), refine=True, max_iter=control.max_iter)
-    )
-    selected, inliers, flags = SelectedModel(model, request.selection), data, None
-    for judgement in range(_JUDGEMENTS if robust else 1):
-        if robust:
-            judge = selected.inner.law.with_background(model.subset, trend=True)
-            before, flags = flags, _flagged(model, judge, data.sample)
-            if before is not None and np.sum(before != flags) <= 0.001 * len(flags):
-                break
-            inliers = data.without(partial(_flagged, model, judge))
-        inner = replace(selected.inner, subset=search_rows(inliers.sample))
-        selected = replace(selected, inner=_held(inner, request) if judgement == 0 else inner)
-        if judgement == 0 and request.size is None and len(inner.law.mixture.weights) > 1:
-            selected = with_best_size(selected, partial(_of_size, inner, request, control), control)
-        found = driver.fit(selected.approached(control), inliers, solver)
-        if judgement == 0 or not inner.law.parametrisation.response:  # a line gains spare parts
-            seen = found.pilot.seen_fraction(found.solution.covariance)
-        if found.model.lost:
-            selected, seen = found.model, (min(seen[0], 0.01), np.inf)
-            break
-        if judgement == 0 and request.size is None and inner.law.parametrisation.response:
-            found = _refitted(found, with_spare_component(found.model), inliers, solver)
-        selected = found.model
-        if refined and request.scatter in ("auto", "varying") and not selected.inner.known_scatter:
-            tilted = with_tilted_scatter(selected, request.scatter == "varying", control)
-            found = _refitted(found, tilted, inliers, solver)
-            selected = found.model
+    refined = control.refine and model.refinable
+    solver = control if refined else _unrecorded(control)
+    selected = SelectedModel(_held(model, request), request.selection)
+    if request.size is None and len(model.law.mixture.weights) > 1:
+        of_size = partial(_of_size, selected.inner, request, control)
+        selected = with_best_size(selected, of_size, control)
+    selected = selected.approached(control)
+    if refined and request.scatter in ("auto", "varying") and not selected.inner.known_scatter:
+        selected = with_tilted_scatter(selected, request.scatter == "varying", control)
+    found = driver.fit(selected, data, solver)
+    seen = found.pilot.seen_fraction(found.solution.covariance, control)
     result = FitResult(
-        found.pilot.inner, selected.inner, found.solution, True, found.loss, found.quantities
+        found.pilot.inner, found.model.inner, found.solution, True, found.loss, found.quantities
     )
-    law = selected.inner.law.with_background(model.subset, trend=True)
+    law = result.model.law.with_background(model.subset, trend=True)
     if not refined:
+        inliers = data.without(partial(_flagged, model, law))
         result = _on_completed(result, inliers, request.selection, control)
     return Outcome(result, law, data.per_row(law.outlier_scores), seen)
 
 
 def finish(model: MixtureModel, data: Dataset, request: Request, control: Control) -> Outcome:
-    if request.selection is not None:
-        return _under_selection(model, data, request, control)
     robust, variance = control.inlier_fraction != 1, 0.0
     if request.holds_line and control.refine and robust:
-        free = _likeliest(model, data, control)
-        law, scores = free.model.judged(data, True)
+        free, law, scores, _ = finish(
+            replace(model, approximate=True),
+            data,
+            Request(request.size, request.selection),
+            _unrecorded(control),
+        )
         inliers = data.without(partial(_flagged, model, law))
         model = replace(
             free.model,
@@ -166,8 +142,10 @@ def finish(model: MixtureModel, data: Dataset, request: Request, control: Contro
             law=replace(free.model.law, log_odds=NO_BACKGROUND),
         )
         with control.on_inliers():
-            result = finish(model, inliers, request, control).result
-        return Outcome(result, replace(result.model.law.paired, judge=law), scores)
+            result, _, _, seen = finish(model, inliers, request, control)
+        return Outcome(result, replace(result.model.law.paired, judge=law), scores, seen)
+    if request.selection is not None:
+        return _under_selection(model, data, request, control)
     if request.scatter in ("auto", "varying") and control.refine and model.refinable:
         if model.needs_mmd:
             model = replace(driver.approach(model, data, control), approached=True)

@@ -7,12 +7,15 @@ import numpy as np
 from ..._data.coordinates import Coordinates
 from ..._data.rows import Rows
 from ..._input.marks import MEASURED
+from ..._measurement.sites import with_even_bars
 from ..._measurement.trend import gaps
+from ..._resistant.background import MOST_OUTLIERS
 from ..._resistant.design import Design, least_squares, leverage_weights, whiten
+from ..._resistant.remoteness import Remoteness
 from ..._resistant.scale import centre_and_scale, grid_step, mad, median
 from ..._resistant.trimmed import trimmed_regression
 from ..._typing import Bools, Floats
-from .likelihood import NoisyMixture
+from .likelihood import ROUGH, NoisyMixture
 from .parameters import Mixture
 
 # A likelihood blurred by this share of a grid's step gains nothing from a spike on a grid point.
@@ -152,6 +155,20 @@ def covariate_start(rows: Rows, exact: Design) -> NoisyMixture:
     return replace(law, coordinates=coordinates, mixture=replace(law.mixture, shift=0 * shift))
 
 
+def _on_central_rows(law: NoisyMixture, rows: Rows) -> NoisyMixture:
+    """Limits on y flatten a line through the complete rows, which may then reach a clump that the
+    true line misses. So it is refitted, limits and all, to the rows with ordinary covariates."""
+    X = np.hstack([hot_deck(rows).values[:, :-1], rows.covariates])
+    distances, rows = Remoteness.around(X).distance(X), with_even_bars(rows)
+    central = rows.take(np.flatnonzero(distances <= np.quantile(distances, 1 - MOST_OUTLIERS)))
+    start = law.parametrisation.estimate(law.theta, np.array([-np.log(len(rows))]))
+    found = law.native(central, law.nodes(rows, ROUGH), robust=True).climb(
+        start, MOST_OUTLIERS, rows.row_weight, 20, 0.5, np.empty(0, np.intp), None
+    )
+    line, shift = law.at(found.at).mixture.line, law.at(found.at).mixture.shift
+    return replace(law, mixture=replace(law.mixture, line=line, shift=shift)).with_background(rows)
+
+
 def regression_starts(rows: Rows, exact: Design) -> list[NoisyMixture]:
     """A high-breakdown start, and those least-squares starts that lead elsewhere.
 
@@ -164,7 +181,7 @@ def regression_starts(rows: Rows, exact: Design) -> list[NoisyMixture]:
     usable = (np.abs(table - centre) / 1e30 < scale).all(axis=1)
     choices = (usable & measured.all(axis=1), usable & measured[:, -1], usable)
     usable = next((rows for rows in choices if rows.sum() >= 3 * table.shape[1]), usable)
-    rows = hot_deck(rows).take(np.flatnonzero(usable))
+    given, rows = rows, hot_deck(rows).take(np.flatnonzero(usable))
     y, n = rows.values[:, -1], len(rows)
     X = np.hstack([rows.values[:, :-1], rows.covariates])
     design = whiten(X) if rows.values.shape[1] > 1 else exact
@@ -188,4 +205,6 @@ def regression_starts(rows: Rows, exact: Design) -> list[NoisyMixture]:
         if (np.mean(np.abs(moves - median(moves)) > 2 * margin, axis=0) > 0.02).all():
             starts.append(_line_start(rows, exact, design.basis @ plain[1:], weights))
             tried.append(plain)
+    if given.marks is not None and given.marks.limits[:, -1].any():
+        starts.insert(0, _on_central_rows(starts[0], given))
     return starts

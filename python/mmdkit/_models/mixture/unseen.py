@@ -13,7 +13,9 @@ from ..._measurement.sites import sides, split_cells
 from ..._typing import Bools, Floats, Ints
 from .likelihood import NoisyMixture
 
-CONTRASTS = 16  # seen draws for each real row
+_SEEN_DRAWS = 16  # behind an estimate of a row's Z
+_CHUNK_ROWS = 2048  # whose draws are in memory together
+_PROBES = 2000
 _MOST_DRAWS = 2000  # for one row, of which fewer than one in a hundred is then seen
 
 
@@ -29,6 +31,21 @@ def _measured_like(law: NoisyMixture, rows: Rows, rng: np.random.Generator) -> R
             errors = np.where(split_cells(rows), side * np.abs(errors) / (sds + 1e-300), errors)
         values += errors
     return law.with_trend_scatter(replace(rows, values=values), rng)
+
+
+def deciding_columns(law: NoisyMixture, rows: Rows, selection: Selection) -> Ints:
+    """Those in which a swap of values between draws changes their chances, or else the last."""
+    rng = np.random.default_rng(0)
+    draws = _measured_like(law, rows.take(rng.integers(len(rows), size=_PROBES)), rng)
+    chances, swapped = selection(draws), np.roll(draws.values, 1, axis=0)
+    decides = np.array(
+        [
+            (selection(replace(draws, values=np.where(at, swapped, draws.values))) != chances).any()
+            for at in np.eye(rows.values.shape[1], dtype=bool)
+        ]
+    )
+    decides[-1] |= not decides.any()
+    return np.flatnonzero(decides)
 
 
 class Draws(NamedTuple):
@@ -48,24 +65,26 @@ def draw_until_seen(
 ) -> tuple[Draws, Floats]:
     """Also gives the number of draws that each row took."""
     n, rng = len(rows), np.random.default_rng(np.argsort(rows.values[:32, 0]))  # differs by block
-    wanted, tried, batch, found = np.full(n, count), np.zeros(n), 2 * count, []
-    while (active := np.flatnonzero((wanted > 0) & (tried < _MOST_DRAWS))).size:
-        parents = np.repeat(active, batch)
-        drawn = _measured_like(law, rows.take(parents), rng)
-        seen = (rng.random(len(drawn)) < selection(drawn)).reshape(-1, batch)
-        counted = np.cumsum(seen, axis=1) - seen < wanted[active, None]
-        wanted[active] -= (seen & counted).sum(axis=1)
-        tried[active] += counted.sum(axis=1)
-        at = np.flatnonzero(counted & (seen | keep_unseen))
-        found.append((drawn.values[at], parents[at], seen.ravel()[at]))
-        batch = int(np.clip(8 * count * n // len(active), batch, 2 * batch))
+    wanted, tried, found = np.full(n, count), np.zeros(n), []
+    for chunk in np.array_split(np.arange(n), 1 + n // _CHUNK_ROWS):
+        batch = 2 * count
+        while (active := chunk[(wanted[chunk] > 0) & (tried[chunk] < _MOST_DRAWS)]).size:
+            parents = np.repeat(active, batch)
+            drawn = _measured_like(law, rows.take(parents), rng)
+            seen = (rng.random(len(drawn)) < selection(drawn)).reshape(-1, batch)
+            counted = np.cumsum(seen, axis=1) - seen < wanted[active, None]
+            wanted[active] -= (seen & counted).sum(axis=1)
+            tried[active] += counted.sum(axis=1)
+            at = np.flatnonzero(counted & (seen | keep_unseen))
+            found.append((drawn.values[at], parents[at], seen.ravel()[at]))
+            batch = int(np.clip(2 * count * len(chunk) // len(active), batch, 3 * batch))
     values, parents, seen = map(np.concatenate, zip(*found, strict=True))
     return Draws(rows.take(parents).as_measured(values), parents, seen), tried
 
 
 def log_seen(law: NoisyMixture, rows: Rows, selection: Selection) -> Floats:
     """(n,): an estimate of each row's log Z, which is unbiased unless Z is tiny."""
-    draws, tried = draw_until_seen(law, rows, selection, CONTRASTS)
+    draws, tried = draw_until_seen(law, rows, selection, _SEEN_DRAWS)
     seen = np.maximum(np.bincount(draws.parents, minlength=len(rows)), 1)
     return np.asarray(special.digamma(seen) - special.digamma(tried))
 
