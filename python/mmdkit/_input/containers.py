@@ -204,6 +204,9 @@ def unpack(name: str, data: Data) -> Contents:
     """What `data` holds. A lazy container is computed here, and an unknown one is refused."""
     if isinstance(data, Contents):
         return data
+    if type(data) in (np.ndarray, np.float64) and data.dtype.names is None:
+        check_size(name, data.size)
+        return Contents([Part(data)])
     if data is None:
         raise ValueError(f"{name} is None; it must hold numbers")
     if scipy.sparse.issparse(data):

@@ -84,7 +84,7 @@ def _of_line(law: NoisyMixture, rows: Rows) -> list[Complaint]:
     ]
     x = ScatterTrend.flat(coordinates, law.mixture).covariates(rows)
     full = whiten(x).with_intercept(x)
-    bounded = np.clip(x, *np.quantile(x, [0.01, 0.99], axis=0))
+    bounded = np.clip(x, *np.sort(x, axis=0)[[len(x) // 100, -1 - len(x) // 100]])
     squares = bounded**2 - full @ least_squares(full, bounded**2, np.ones(len(x)))
     scores -= full @ least_squares(full, scores, np.ones(len(x)))
     products, sizes = squares * scores[:, None], (squares**2).sum(axis=0)

@@ -23,11 +23,13 @@ from ..._measurement.measurement import Measurement, has_density
 from ..._measurement.sites import with_curves
 from ..._measurement.trend import Curve
 from ..._resistant.background import most_outliers
+from ..._resistant.scale import mad, median
 from ..._typing import Floats, Ints
 from ...kernels import Kernel
 from .kernel import FitKernel, UserKernel, default_kernel, single_gaussian_kernel, whitening
 from .likelihood import ACCURATE, NO_BACKGROUND, ROUGH, NoisyMixture
 from .mmd import MixtureMMD
+from .outliers import line_residuals
 from .parameters import Parametrisation
 
 _NUISANCE = 25.0  # times the tolerance, for parameters that are not reported
@@ -43,6 +45,7 @@ _STEEPEST = 1.5
 # One Gaussian for each row leaves a variance biased by half a curve's strength, in standard errors.
 _EXACT = 1.0
 
+_OFF_NORMAL = 0.07  # in sds: two standard errors of the median of 1,000 residuals
 # With this few outliers a fit to all rows is tried too, against a charge for each cell in use.
 _FEW_OUTLIERS, _CELL_CHARGE = 6, 3.0
 
@@ -121,11 +124,17 @@ class MixtureModel:
 
     @property
     def needs_mmd(self) -> bool:
-        """A search ends at the likelihood's summit, but near outliers can widen a line there."""
-        plain = self.subset.marks is None and not (
-            self.known_scatter or self.through_origin or self.approached
-        )
-        return bool(self.law.mixture.line.size) and plain and not self.measurement.follows_value
+        """A search ends at the likelihood's summit, but near outliers can widen a line there. Its
+        residuals then have a core that is off their mean, or narrower than their sd."""
+        law, rows = self.law, self.subset
+        if self.known_scatter or self.through_origin or self.approached or rows.marks is not None:
+            return False
+        if not law.mixture.line.size or self.measurement.follows_value:
+            return False
+        z = law.coordinates.apply(rows.recentred()).values
+        residuals, variances, _ = line_residuals(law.coordinates, rows, z, law.row_spreads(rows))
+        z = residuals[:, 0] / np.sqrt(variances[:, 0])
+        return bool(max(abs(median(z)), abs(mad(z) - 1)) > _OFF_NORMAL)
 
     @property
     def _point(self) -> bool:

@@ -9,24 +9,23 @@ from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
-from scipy import special
 
 from ..._data.dataset import Dataset
 from ..._data.rows import Rows
 from ..._engine.control import Control
-from ..._engine.mmd import profile
 from ..._measurement.measurement import Measurement
-from ..._measurement.sites import check_skews, with_even_bars, without_response
+from ..._measurement.sites import check_skews, with_even_bars
 from ..._measurement.trend import Curve, Evidence, Indicator, find_trends, gaps
 from ..._resistant.background import MOST_OUTLIERS
 from ..._resistant.design import whiten
 from ..._resistant.scale import centre_and_scale
 from .fitted import FittedMixture
 from .kernel import UserKernel
-from .likelihood import ROUGH, BarLines, NoisyMixture
+from .likelihood import NO_BACKGROUND, ROUGH, BarLines, NoisyMixture
 from .model import MixtureModel, Presenter
 from .parameters import Parametrisation
 from .quantities import mixture_quantities
+from .rivals import better_line
 from .starts import hot_deck, mixture_start
 
 MOST_COMPONENTS = 200
@@ -37,7 +36,6 @@ _MOST_NUISANCE = 200
 # When sizes are compared the background may hold this share, so that a diffuse part larger than
 # that becomes a component. Rows off a line cannot become one.
 _BACKGROUND_SHARE = 0.1
-_CONTRADICTION = 0.001  # the level at which one line's rows reject another
 _BULK = 6.0  # in robust sds
 _TREND_ROWS = 50_000  # behind the test for a trend
 _CURVE_ROUNDS = 3  # of correcting rows for their error bars, and refitting
@@ -103,6 +101,24 @@ def _grown(
         if clear or count >= enough:
             return law
         count *= _GROWTH
+
+
+def _lines(
+    start: NoisyMixture, sample: Rows, size: int | None, control: Control
+) -> list[NoisyMixture]:
+    """Where a start leads. If new components took in outliers, also where it leads without them."""
+    rows = search_rows(sample)
+    if size == 1 or control.inlier_fraction == 1 or not start.parametrisation.m:
+        return [_grown(start, sample, size, True, control)]
+    single = _search(start, with_even_bars(rows), 1, 1, True, control)[0]
+    grown = _grown(single, sample, size, True, control)
+    before, after = (np.exp(law.log_odds).sum() for law in (single, grown))
+    if before - after < grown.mixture.weights.min() / 2:
+        return [grown]
+    inliers = rows.take(np.flatnonzero(single.outlier_scores(rows) < 0.5))
+    with control.on_inliers():
+        law = _grown(replace(single, log_odds=NO_BACKGROUND), inliers, size, True, control)
+    return [law.with_background(rows), grown]
 
 
 def resized(law: NoisyMixture, rows: Rows, size: int, control: Control) -> NoisyMixture:
@@ -176,66 +192,6 @@ def _with_trend(
     return replace(model, law=law, measurement=measurement)
 
 
-def _lower_mmd(first: MixtureModel, second: MixtureModel, control: Control) -> MixtureModel:
-    """Under the first one's kernel. A likelihood would give too much to fit a few far rows, and the
-    MMD weighs rows by their number alone."""
-    rows = first.subset
-    if rows.marks is not None:  # the cells that a fit filled in would speak for that fit
-        rows = rows.take(
-            np.argsort(rows.marks.kinds.any(axis=1), kind="stable")[
-                : max(np.sum(~rows.marks.kinds.any(axis=1)), 10)
-            ]
-        )
-    rows = rows.with_gaussian_noise()  # which is enough to rank starts
-    judge = replace(replace(first, user_kernel=None).objectives(rows), weighted=False)
-
-    def loss(model: MixtureModel) -> float:
-        coordinates = replace(model.law.coordinates, map=judge.coordinates.map)
-        mixture = model.law.mixture.transformed(coordinates.map @ model.law.coordinates.inverse)
-        own = replace(judge, coordinates=coordinates, mixture=mixture)
-        terms = own.exact_objective(own.prepare(rows), rows.size).evaluate(
-            mixture.parametrisation.pack(mixture)
-        )
-        return profile(terms, control.inlier_fraction).loss
-
-    return min(first, second, key=loss)
-
-
-def _log_conditionals(law: NoisyMixture, rows: Rows) -> float:
-    """Σ log p(y | measured x), in the data's units."""
-    fitted = FittedMixture(law, np.full((2, rows.values.shape[1]), np.inf))
-    joint, covariates = (
-        fitted.log_density(each, sharp=False) for each in (rows, without_response(rows))
-    )
-    return float(np.sum(joint - covariates))
-
-
-def _contradict(rows: Rows, law: NoisyMixture, other: NoisyMixture) -> bool:
-    """Whether the rows of one line reject another, its scatter included."""
-    shape, gain = law.parametrisation, _log_conditionals(law, rows) - _log_conditionals(other, rows)
-    return bool(
-        2 * gain * min(rows.size / len(rows), 1)
-        > special.chdtri(shape.d + shape.q + 1, _CONTRADICTION)
-    )
-
-
-def _better_line(first: MixtureModel, second: MixtureModel, control: Control) -> MixtureModel:
-    """A line can take in a far group at the price of more scatter, and so have the lower MMD. Where
-    one line describes the other's rows and more, it wins unless those rows contradict it."""
-    rows = first.subset
-    inliers = [model.law.outlier_scores(rows) < 0.5 for model in (first, second)]
-    (narrow, core), (wide, all_rows) = sorted(
-        zip((first, second), inliers, strict=True), key=lambda pair: pair[1].sum()
-    )
-    if not core.any() or all_rows[core].mean() < 0.9:
-        return _lower_mmd(first, second, control)
-    return (
-        narrow
-        if _contradict(rows.take(np.flatnonzero(core & all_rows)), narrow.law, wide.law)
-        else wide
-    )
-
-
 def with_pairing(
     model: MixtureModel, data: Dataset, size: int | None, noise_pairing: str, control: Control
 ) -> MixtureModel:
@@ -261,11 +217,12 @@ def find_mixture(
     """
     nuisance = nuisance or starts[0].parametrisation.response
     subset, paired = search_rows(data.sample), Measurement()
-    laws = [
-        _grown(start, data.sample, size, nuisance, control).recentred(subset) for start in starts
-    ]
-    models = [MixtureModel(law, paired, subset, present, kernel) for law in laws]
-    model = reduce(partial(_better_line, control=control), models)
+    if starts[0].parametrisation.response:
+        laws = [law for start in starts for law in _lines(start, data.sample, size, control)]
+    else:
+        laws = [_grown(start, data.sample, size, nuisance, control) for start in starts]
+    models = [MixtureModel(law.recentred(subset), paired, subset, present, kernel) for law in laws]
+    model = reduce(partial(better_line, control=control), models)
     shape = model.law.parametrisation
     exhausted = (
         size is None and not nuisance and 1 < _most_components(shape, False) <= shape.n_components

@@ -147,8 +147,8 @@ def finish(model: MixtureModel, data: Dataset, request: Request, control: Contro
     if request.selection is not None:
         return _under_selection(model, data, request, control)
     if request.scatter in ("auto", "varying") and control.refine and model.refinable:
-        if model.needs_mmd:
-            model = replace(driver.approach(model, data, control), approached=True)
+        model = driver.approach(model, data, control) if model.needs_mmd else model
+        model = replace(model, approached=True)
         model, variance = with_scatter_trend(
             model, data.sample, request.scatter == "varying", control
         )
