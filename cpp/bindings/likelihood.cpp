@@ -192,22 +192,17 @@ likelihood::Summit climb(const Surface& likelihood, const Estimate& start, doubl
 }
 
 py::tuple search(const Likelihood& likelihood, const Estimate& start, Index n_components,
-                 Index most_components, double most_outliers, double price, double row_weight,
-                 const Array& noise, const py::function& progress) {
+                 Index most_components, double most_outliers, double row_weight, const Array& noise,
+                 const py::function& progress) {
   check(likelihood, start);
   require(likelihood.rows().projection().whole() && noise.size() == start.layout.mixed &&
               n_components >= 0 && n_components <= 1000,
           "the search does not match the mixture");
-  const likelihood::Search how{n_components,
-                               most_components,
-                               most_outliers,
-                               price,
-                               row_weight,
-                               to_eigen(noise),
-                               [&](Index size) {
-                                 const py::gil_scoped_acquire gil;
-                                 progress(size);
-                               }};
+  const likelihood::Search how{
+      n_components, most_components, most_outliers, row_weight, to_eigen(noise), [&](Index size) {
+        const py::gil_scoped_acquire gil;
+        progress(size);
+      }};
   const auto found = without_gil([&] { return likelihood::search(likelihood, start, how); });
   return py::make_tuple(found.summit, found.clear);
 }
@@ -281,7 +276,7 @@ void bind_likelihood(py::module_& module) {
       .def("climb", climb<Likelihood>, arg("start"), arg("most_outliers"), arg("row_weight"),
            arg("max_steps"), arg("tolerance"), arg("fixed"), arg("callback"))
       .def("search", search, arg("start"), arg("n_components"), arg("most_components"),
-           arg("most_outliers"), arg("price"), arg("row_weight"), arg("noise"), arg("progress"));
+           arg("most_outliers"), arg("row_weight"), arg("noise"), arg("progress"));
   py::class_<SelectedLikelihood>(module, "SelectedLikelihood")
       .def(py::init(&make_selected), arg("pilot"), arg("own"), arg("contrasts"), arg("weights"),
            arg("cells"), arg("log_background"), arg("own_offsets"), arg("drawn"), arg("penalty"))

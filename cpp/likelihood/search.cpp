@@ -43,12 +43,12 @@ class Searcher {
                  {how_.most_outliers, how_.row_weight, em_steps, newton_steps, kRough, {}, {}});
   }
 
-  // What a component must add to the log likelihood: its parameters' price, and more if it has few
-  // rows for its covariance, since the likelihood grows without bound as it closes in on m of them.
+  // What a component must add to the log likelihood: BIC's charge, and more if it has few rows for
+  // its covariance, since the likelihood grows without bound as it closes in on m of them.
   [[nodiscard]] double charge(const MixtureLayout& layout, double count) const {
     const double size = 1.0 + layout.own_size();
     return size / 2 *
-           (how_.price + 2 * (layout.mixed + 2) / std::max(count - layout.mixed - 2, 0.03));
+           (std::log(n_ + 100) + 2 * (layout.mixed + 2) / std::max(count - layout.mixed - 2, 0.03));
   }
 
   [[nodiscard]] double criterion(const Summit& summit) const {

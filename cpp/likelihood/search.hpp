@@ -12,7 +12,6 @@ struct Search {
   Index n_components;  // zero to choose it, by BIC
   Index most_components;
   double most_outliers;
-  double price;  // of a parameter, in deviance: 2 for AIC, and log n for BIC
   double row_weight;
   Eigen::VectorXd noise;                // a typical error variance of each column of x, above zero
   std::function<void(Index)> progress;  // gets the size after each round

@@ -131,7 +131,6 @@ class MixtureLikelihood:
         n_components: int,
         most_components: int,
         most_outliers: float,
-        price: float,
         row_weight: float,
         noise: Floats,
         progress: Callable[[int], object],

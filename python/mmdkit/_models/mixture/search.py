@@ -36,6 +36,8 @@ _MOST_NUISANCE = 200
 # When sizes are compared the background may hold this share, so that a diffuse part larger than
 # that becomes a component. Rows off a line cannot become one.
 _BACKGROUND_SHARE = 0.1
+_HIDING_NOISE = 0.1  # of a column's measured variance
+_ROWS_A_SPARE_PARAMETER = 40
 _BULK = 6.0  # in robust sds
 _TREND_ROWS = 50_000  # behind the test for a trend
 _CURVE_ROUNDS = 3  # of correcting rows for their error bars, and refitting
@@ -76,7 +78,6 @@ def _search(
         size or 0,
         most,
         robust * (MOST_OUTLIERS if law.mixture.line.size else _BACKGROUND_SHARE),
-        np.log(rows.weights.sum() / rows.row_weight + 100),
         rows.row_weight,
         noise,
         lambda count: control.show(components=count),
@@ -124,6 +125,17 @@ def _lines(
 def resized(law: NoisyMixture, rows: Rows, size: int, control: Control) -> NoisyMixture:
     """With `size` components."""
     return _search(law, rows, size, size, control.inlier_fraction != 1, control)[0]
+
+
+def with_spare_component(model: MixtureModel, control: Control) -> MixtureModel:
+    """For the covariates of a nonlinear response. A shape that the noise hides from BIC still
+    biases its slopes, and one more component takes that bias out for little variance."""
+    law, rows = model.law, model.measurement.corrected(model.subset)[0]
+    shape = replace(law.parametrisation, n_components=law.parametrisation.n_components + 1)
+    affordable = min(_MOST_NUISANCE, rows.size / _ROWS_A_SPARE_PARAMETER)
+    if shape.line_begin > affordable or law.coordinates.typical_noise(rows).max() < _HIDING_NOISE:
+        return model
+    return replace(model, law=resized(law, with_even_bars(rows), shape.n_components, control))
 
 
 def _with_trend(

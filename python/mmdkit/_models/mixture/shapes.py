@@ -5,7 +5,6 @@ bend, along each of its axes, by Hermite functions of orders 3 to 6. One Newton 
 estimates their coefficients, under a prior that bounds those which the noise hides.
 """
 
-from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -35,13 +34,14 @@ def _scores(
         law.native(rows, law.nodes(rows, ROUGH), robust=robust, floor=floor),
         law.mixture,
     )
-    base, bends = likelihood.posterior(law.estimate, False)[0], []
+    shape, base, bends = law.parametrisation, likelihood.posterior(law.estimate, False)[0], []
     variances, axes = np.linalg.eigh(mixture.covariances)
     for axis in np.moveaxis(axes * np.sqrt(np.abs(variances))[:, None], 2, 0):
-        ratios = []
+        ratios, move = [], np.zeros(shape.size)
+        move[len(axis) - 1 : shape.line_begin].reshape(len(axis), -1)[:, : shape.m] = axis
         for shift in _SHIFTS:
-            moved = replace(law, mixture=replace(mixture, means=mixture.means + shift * axis))
-            log_density, _, members = likelihood.posterior(moved.estimate, True)
+            moved = shape.estimate(law.theta + shift * move, law.log_odds)
+            log_density, _, members = likelihood.posterior(moved, True)
             ratios.append(members * np.exp(np.minimum(log_density - base, 50))[:, None])
         bends += list(np.tensordot(_WEIGHTS, ratios, 1))
     return likelihood.row_scores(law.estimate), np.hstack(bends)

@@ -17,7 +17,7 @@ from ..mixture.fitted import TINY
 from ..mixture.likelihood import NoisyMixture
 from ..mixture.model import Presenter
 from ..mixture.quantities import mixture_quantities
-from ..mixture.search import find_mixture, search_rows
+from ..mixture.search import find_mixture, search_rows, with_spare_component
 from ..mixture.starts import covariate_start
 from .cells import Response
 from .model import ResponseModel, calibrated
@@ -79,6 +79,7 @@ def response_pilot(
             control,
             nuisance=True,
         )
+        covariates = with_spare_component(covariates, control)
     plain = replace(
         subset,
         values=subset.values[:, -1:],
