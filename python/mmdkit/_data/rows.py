@@ -131,6 +131,8 @@ class Rows:
         return np.asarray(np.median(self.noise.bars.sds, axis=0) * self.noise.sizes)
 
     def select(self, columns: Ints) -> "Rows":
+        if columns.tolist() == list(range(self.values.shape[1])):
+            return self
         return replace(
             self,
             values=self.values[:, columns],

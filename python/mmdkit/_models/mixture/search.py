@@ -133,6 +133,8 @@ def with_spare_component(model: MixtureModel, control: Control) -> MixtureModel:
     law, rows = model.law, model.measurement.corrected(model.subset)[0]
     shape = replace(law.parametrisation, n_components=law.parametrisation.n_components + 1)
     affordable = min(_MOST_NUISANCE, rows.size / _ROWS_A_SPARE_PARAMETER)
+    if model.measurement.strong:  # it would trace the skew that corrected rows keep
+        return model
     if shape.line_begin > affordable or law.coordinates.typical_noise(rows).max() < _HIDING_NOISE:
         return model
     return replace(model, law=resized(law, with_even_bars(rows), shape.n_components, control))
@@ -141,9 +143,12 @@ def with_spare_component(model: MixtureModel, control: Control) -> MixtureModel:
 def _with_trend(
     model: MixtureModel, sample: Rows, size: int | None, control: Control
 ) -> MixtureModel:
-    """The model as it is, unless its error bars follow the value."""
+    """The model as it is, unless its error bars follow the value. Any further column of the sample
+    is a response, which helps to tell whether they follow the true or the measured one."""
     law, rows = model.law, sample.evenly_weighted(min(max(len(sample), _FIRST_ROWS), _TREND_ROWS))
-    rows = rows.take(np.flatnonzero(law.outlier_scores(rows, law.nodes(rows, ROUGH)) < 0.99))
+    own = np.arange(len(law.spreads))
+    scores = law.outlier_scores(rows.select(own), law.nodes(rows.select(own), ROUGH))
+    rows = rows.take(np.flatnonzero(scores < 0.99))
     if len(rows) < 2 or rows.noise is None:
         return model
     each = sample.size / (1 if law.mixture.line.size else len(law.mixture.weights))
@@ -154,7 +159,10 @@ def _with_trend(
     ambiguous = each < sample.size and len(bulk) == len(rows)
 
     def trends(rows: Rows) -> tuple[list[Curve], list[Indicator]]:
-        (means, variances), u = law.moments(rows), law.coordinates.whitened(rows.covariates)
+        (means, variances), u = (
+            law.moments(rows.select(own)),
+            law.coordinates.whitened(rows.covariates),
+        )
         deviations = means - law.prior(rows)[0]
         return find_trends(
             rows,
@@ -168,6 +176,8 @@ def _with_trend(
     if not curves and not indicators:
         return model
 
+    rows, sample = rows.select(own), sample.select(own)
+    assert rows.noise is not None
     sds = rows.noise.bars.sds
     common = np.array(
         [

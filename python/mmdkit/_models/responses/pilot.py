@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, special, stats
 
 from ..._data.dataset import Dataset
 from ..._data.rows import Rows
@@ -17,7 +17,7 @@ from ..mixture.fitted import TINY
 from ..mixture.likelihood import NoisyMixture
 from ..mixture.model import Presenter
 from ..mixture.quantities import mixture_quantities
-from ..mixture.search import find_mixture, search_rows, with_spare_component
+from ..mixture.search import find_mixture, search_rows, with_pairing, with_spare_component
 from ..mixture.starts import covariate_start
 from .cells import Response
 from .model import ResponseModel, calibrated
@@ -74,11 +74,15 @@ def response_pilot(
             [covariate_start(seen.recentred(), exact)],
             None,
             mixture_quantities,
-            "auto",
+            "paired",
             None,
             control,
             nuisance=True,
         )
+        ranked = data.sample.values.copy()  # in which no response is wild
+        ranked[:, -1] = special.ndtri(stats.rankdata(ranked[:, -1]) / (len(ranked) + 1))
+        beside = Dataset.of(replace(data.sample, values=ranked))
+        covariates = with_pairing(covariates, beside, None, "auto", control)
         covariates = with_spare_component(covariates, control)
     plain = replace(
         subset,
