@@ -235,19 +235,25 @@ class CurveLikelihood:
                 change += weights @ after - before
         return changes
 
-    def background(self, found: Description) -> tuple[Ints, Floats]:
+    def background(self, found: Description, additive: bool = False) -> tuple[Ints, Floats]:
         """Each row's cell of the background, and its log density there.
 
-        The rings are in y's normal score given x. A limit can be an outlier on one side only.
+        The rings are in y's normal score given x. For `additive` outliers, whose size does not
+        follow the curve's steepness, they are in the residual. A limit can be an outlier on one
+        side only.
         """
         kinds, z, first = self.readings.kinds, found.normal_scores, self.readings.first[:-1]
         z = np.where(
             kinds == MEASURED, z, np.where(kinds == UPPER, np.minimum(z, 0), np.maximum(z, 0))
         )
         z[kinds == GAP] = 0
-        cells, log_density = background_cells(z[:, None], np.ones((1, 1)))
         stretch = found.log_density - found.log_x_density + (z**2 + np.log(2 * np.pi)) / 2
         stretch = np.where(found.is_far, -np.log(found.sd), stretch)  # log dz/dy
+        if additive:
+            scales = np.sqrt(1 + self.readings.y_variances[first, 0])
+            residuals = (self.readings.y[first, 0] - found.expected) / scales
+            z, stretch = np.where(kinds == MEASURED, residuals, z), -np.log(scales)
+        cells, log_density = background_cells(z[:, None], np.ones((1, 1)))
         log_density += np.where(kinds == MEASURED, stretch, np.log(np.maximum(np.abs(z), 1)))
         of_x = found.log_x_density
         if self.turns.size:

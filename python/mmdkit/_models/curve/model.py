@@ -38,6 +38,14 @@ class Weighed(NamedTuple):
     background: Floats  # (n,): its log density, with the odds of each row's cell
     description: Description
     log_odds: Floats | None
+    additive: bool = False
+
+    @property
+    def log_likelihood(self) -> float:
+        """The mean over the rows."""
+        total = 0 if self.log_odds is None else np.exp(self.log_odds).sum()
+        logs = np.logaddexp(self.description.log_density, self.background)
+        return float(np.average(logs, weights=self.likelihood.rows.weights) - np.log1p(total))
 
     @property
     def outlier_scores(self) -> Floats:
@@ -53,6 +61,7 @@ class CurveModel:
     rivals: Sequence[Floats]  # values of β in other basins
     varying: bool = False  # whether its log is linear in the covariates
     log_odds: Floats | None = None  # of the background's cells
+    additive: bool = False  # see `CurveLikelihood.background`
     profile: Profile | None = None  # of the last climb
     measurement: Measurement = Measurement()  # noqa: RUF009
 
@@ -74,22 +83,29 @@ class CurveModel:
         """For rows that are not far. Given the `most` outliers, the background is fitted too."""
         likelihood = CurveLikelihood.of(self.law, self.measurement.corrected(rows)[0])
         likelihood, found = likelihood.refined(self.law, 1 if rough else self.size)
-        (cells, density), log_odds = likelihood.background(found), self.log_odds
-        if most is not None:
-            log_odds = (
-                fit_log_odds(cells, density - found.log_density, rows, most) if most else None
-            )
-        if log_odds is None:
-            return Weighed(likelihood, np.full(len(rows), NO_BACKGROUND), found, None)
-        # A strong trend skews the corrected rows' own tails.
-        if not near_rings or self.measurement.strong:
-            log_odds = without_near_rings(log_odds, 1, round(rows.size))
-        return Weighed(likelihood, density + log_odds[cells], found, log_odds)
+
+        def under(additive: bool) -> Weighed:
+            (cells, density), log_odds = likelihood.background(found, additive), self.log_odds
+            if most is not None:
+                ratios = density - found.log_density
+                log_odds = fit_log_odds(cells, ratios, rows, most) if most else None
+            if log_odds is None:
+                return Weighed(likelihood, np.full(len(rows), NO_BACKGROUND), found, None)
+            if not near_rings or self.measurement.strong:  # which skews the rows' own tails
+                log_odds = without_near_rings(log_odds, 1, round(rows.size))
+            return Weighed(likelihood, density + log_odds[cells], found, log_odds, additive)
+
+        if not most:
+            return under(self.additive)
+        return max(map(under, (False, True)), key=lambda weighed: weighed.log_likelihood)
+
+    def judging_as(self, weighed: Weighed) -> "CurveModel":
+        return replace(self, log_odds=weighed.log_odds, additive=weighed.additive)
 
     def with_background(self, rows: Rows) -> "CurveModel":
         """For a fit that had none, and whose rows are to be judged all the same."""
         weighed = self.weigh(rows.take(self.far.near(rows)), MOST_OUTLIERS, rough=True)
-        return replace(self, log_odds=weighed.log_odds)
+        return self.judging_as(weighed)
 
     def outlier_scores(self, rows: Rows) -> Floats:
         """One in a far group."""
@@ -161,7 +177,7 @@ class CurveModel:
         )
         if sample is data.tidy and weighed.outlier_scores.max() < 0.5:  # so maximum likelihood
             weighed = weighed._replace(background=np.full(len(rows), NO_BACKGROUND), log_odds=None)
-        model, likelihood, background = replace(self, log_odds=weighed.log_odds), *weighed[:2]
+        model, likelihood, background = self.judging_as(weighed), *weighed[:2]
 
         def record(summit: Summit) -> bool:
             scatter = np.sqrt(summit.law.theta[self.law.n_params]) * self.law.axes.y_scale

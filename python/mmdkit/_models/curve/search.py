@@ -228,7 +228,7 @@ def _settled(
         if choose_scatter and not model.varying and _varies(summit, model.free, weights):
             model = replace(model, varying=True)
             summit = climb(likelihood, summit.law, background, model.free, _NEAR_SUMMIT, _STEPS)
-        model = replace(model, law=summit.law, log_odds=weighed.log_odds)
+        model = replace(model, law=summit.law).judging_as(weighed)
         while grow and model.law.n_components < min(
             _MOST_COMPONENTS, len(rows) // _ROWS_A_COMPONENT
         ):
