@@ -37,6 +37,12 @@ inline Array to_array(const std::vector<double>& values) {
   return Array(std::ssize(values), values.data());
 }
 
+template <class Call>
+auto without_gil(Call call) {
+  const py::gil_scoped_release release;
+  return call();
+}
+
 // Each fills one submodule of `_core`.
 void bind_runtime(py::module_& module);
 void bind_kernel(py::module_& module);

@@ -117,12 +117,6 @@ py::tuple components(const Estimate& at) {
   return py::make_tuple(Array({count, dim}, joint.means.data()), factors);
 }
 
-template <class Job>
-auto without_gil(Job job) {
-  const py::gil_scoped_release release;
-  return job();
-}
-
 template <class Surface>
 py::tuple evaluate(const Surface& likelihood, const Estimate& at) {
   check(likelihood, at);

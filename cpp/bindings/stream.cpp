@@ -16,12 +16,6 @@ namespace {
 
 constexpr Index kMaxRows = std::numeric_limits<Index>::max() / 8;
 
-template <class Call>
-auto without_gil(Call call) {
-  const py::gil_scoped_release release;
-  return call();
-}
-
 void require_paired(const Array& x, const Array& y) {
   require(x.ndim() == 2 && y.ndim() == 2 && x.shape(0) == y.shape(0) && x.shape(1) == y.shape(1) &&
               x.shape(1) > 0,

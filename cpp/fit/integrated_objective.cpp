@@ -14,7 +14,7 @@ using simd::kBumpRows;
 constexpr Index kStepRows = 4096;
 constexpr Index kRunBlocks = 4;
 
-enum Purpose : std::uint8_t { kFixed, kSteps, kTwin };
+enum Stream : std::uint8_t { kFixedStream, kStepStream, kTwinStream };
 
 }  // namespace
 
@@ -41,7 +41,7 @@ IntegratedObjective::IntegratedObjective(std::shared_ptr<const models::LatentMix
 
 std::shared_ptr<StochasticObjective> IntegratedObjective::twin() const {
   auto copy = std::make_shared<IntegratedObjective>(*this);
-  copy->key_ = key_.fold(kTwin);
+  copy->key_ = key_.fold(kTwinStream);
   return copy;
 }
 
@@ -131,7 +131,7 @@ Eigen::MatrixX2d IntegratedObjective::terms(const double* theta, random::Key key
 std::vector<double> IntegratedObjective::evaluate(const double* theta) const {
   Eigen::MatrixX2d mean = Eigen::MatrixX2d::Zero(1 + n_params(), 2);
   for (Index pass = 0; pass < passes_; ++pass)
-    mean += terms(theta, key_.fold(kFixed).fold(pass), 0, 1) / passes_;
+    mean += terms(theta, key_.fold(kFixedStream).fold(pass), 0, 1) / passes_;
   return {mean.data(), mean.data() + mean.size()};
 }
 
@@ -140,7 +140,8 @@ void IntegratedObjective::row_terms(const double* theta, double* out) const {
   for (const Slots slots : {Slots::pairs, Slots::components}) {
     const BumpSums bumps = sums(theta, slots);
     for (Index pass = 0; pass < passes_; ++pass) {
-      bumps.add_row_terms(*rows_, noisy(slots, key_.fold(kFixed).fold(pass)), 1.0 / passes_, out);
+      bumps.add_row_terms(*rows_, noisy(slots, key_.fold(kFixedStream).fold(pass)), 1.0 / passes_,
+                          out);
     }
   }
 }
@@ -150,7 +151,7 @@ std::vector<double> IntegratedObjective::step(const double* theta, double inlier
   // Every so many blocks, so that a minibatch spans the data however they are sorted.
   const Index stride = steps_per_epoch();
   const Eigen::MatrixX2d found =
-      stride * terms(theta, key_.fold(kSteps).fold(index), index % stride, stride);
+      stride * terms(theta, key_.fold(kStepStream).fold(index), index % stride, stride);
   std::vector<double> out{found(0, 0), found(0, 1)};
   for (Index j = 1; j <= n_params(); ++j) {
     out.push_back(inlier_fraction * (inlier_fraction * found(j, 0) - 2 * found(j, 1)));

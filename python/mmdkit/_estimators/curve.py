@@ -2,11 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
-from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from .. import _core
@@ -14,20 +12,20 @@ from .._data.load import load
 from .._data.rows import Rows, check_enough_rows
 from .._engine import driver
 from .._engine.control import Control
-from .._input import Table, check_choice, check_count, check_not_rescaled, check_number
+from .._input import check_choice, check_count, check_not_rescaled, check_number
 from .._models.curve.fitted import FittedCurve
 from .._models.curve.function import CurveFunction
 from .._models.curve.search import find_curve
 from .._models.mixture.search import MOST_COMPONENTS
 from .._models.mixture.stages import Request
 from .._storage import public
-from .._typing import Bools, Data, Floats, Seed
-from .base import Fitted, MinimumMMD, check_names, has_error_bars
+from .._typing import Data, Floats, Seed
+from .base import Fitted, check_names, has_error_bars
 from .curve_results import collect
 from .latent import describe_noise
 from .line import check_room_to_miss, read_scatter
+from .measured_regressor import MeasuredRegressor
 from .regression_rows import (
-    ROUTED,
     X_ROUTED,
     check_regression,
     condition_on_exact,
@@ -37,7 +35,7 @@ from .regression_rows import (
 
 
 @public("mmdkit")
-class CurveRegressor(RegressorMixin, MinimumMMD):  # type: ignore[misc]
+class CurveRegressor(MeasuredRegressor):
     """y = curve(params, X) + scatter, for X and y measured with known errors.
 
     The true values of noisy covariates follow a Gaussian mixture, which is fitted with the curve.
@@ -96,13 +94,10 @@ class CurveRegressor(RegressorMixin, MinimumMMD):  # type: ignore[misc]
     (2, 0.7)
     """
 
-    __metadata_request__fit: ClassVar = ROUTED
-    __metadata_request__score: ClassVar = ROUTED
     # What other estimators leave to the user.
     solver, refine, kernel = "exact", True, None
 
     _is_replica = False  # for a resample, whose standard errors are not read
-    _drawn: Bools  # the noisy columns of X, and y
 
     def __init__(
         self,
@@ -187,16 +182,6 @@ class CurveRegressor(RegressorMixin, MinimumMMD):  # type: ignore[misc]
         check_is_fitted(self)
         return FittedCurve.from_plain(self._plain_curve)
 
-    def _table(self, X: Data, cells: dict[str, Data]) -> Table:
-        by_position = any(v is not None and not k.startswith("y_") for k, v in cells.items())
-        return self._read_new(X, in_order=by_position, gaps=True)
-
-    def _rows(self, X: Data, y: Data, cells: dict[str, Data], sample_weight: Data = None) -> Rows:
-        table = self._table(X, cells)
-        self._check_error_bars(has_error_bars(cells))
-        rows = regression_rows(self.noise, table, y, self._y_unit, sample_weight, **cells)
-        return condition_on_exact(rows, self._drawn)
-
     def predict(self, X: Data, *, x_err: Data = None, **cells: Data) -> Floats:
         """The expected true y.
 
@@ -244,33 +229,7 @@ class CurveRegressor(RegressorMixin, MinimumMMD):  # type: ignore[misc]
             limits[name] = np.clip(limits[name], low, high)
         return limits
 
-    def score(
-        self,
-        X: Data,
-        y: Data,
-        *,
-        x_err: Data = None,
-        y_err: Data = None,
-        err_cov: Data = None,
-        x_err_plus: Data = None,
-        y_err_plus: Data = None,
-        x_upper: Data = None,
-        x_lower: Data = None,
-        y_upper: Data = None,
-        y_lower: Data = None,
-        sample_weight: Data = None,
-    ) -> float:
-        """The mean log density of noisy rows under the noise-convolved model; R² for exact rows.
-
-        One percent of the density is a broad background that depends on the fit's data alone, so
-        that outliers cannot decide between candidates.
-        """
-        cells = {"x_err": x_err, "y_err": y_err, "err_cov": err_cov}
-        cells |= {"x_err_plus": x_err_plus, "x_upper": x_upper, "x_lower": x_lower}
-        cells |= {"y_err_plus": y_err_plus, "y_upper": y_upper, "y_lower": y_lower}
-        rows = self._rows(X, y, cells, sample_weight)
-        if rows.noise is None and rows.marks is None and not self._incomplete:
-            return float(r2_score(rows.values[:, -1], self.predict(X), sample_weight=rows.weights))
+    def _mean_log_density(self, rows: Rows) -> float:
         return self._law.score(rows)
 
     def _summary_details(self) -> list[str]:

@@ -3,11 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
-from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.dataset import Dataset
@@ -44,8 +42,8 @@ from .line import (
     reduced_chi2,
     scatter_slopes,
 )
+from .measured_regressor import MeasuredRegressor
 from .regression_rows import (
-    ROUTED,
     check_regression,
     condition_on_exact,
     covariate_rows,
@@ -62,7 +60,7 @@ def _selection_arguments(drawn: Bools, rows: Rows) -> tuple[Floats, ...]:
 
 
 @public("mmdkit")
-class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: ignore[misc]
+class ErrorsInVariablesRegressor(MeasuredRegressor, LatentEstimator):
     """y = intercept + coef · x + scatter, for x and y measured with known errors.
 
     The true values of noisy covariates follow a Gaussian mixture. A covariate with no error in any
@@ -110,9 +108,6 @@ class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: igno
     >>> line.fit(table.X, table.y, x_err=table.x_err, y_err=table.y_err).coef_.round()
     array([-9.])
     """
-
-    __metadata_request__fit: ClassVar = ROUTED
-    __metadata_request__score: ClassVar = ROUTED
 
     _reduced_chi2: float
 
@@ -280,16 +275,6 @@ class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: igno
             details.append(f"scatter held at {self.scatter:g}; reduced χ² {self.reduced_chi2_:.3g}")
         return details + ["the scatter varies with the covariates"] * bool(self.scatter_coef_.any())
 
-    def _table(self, X: Data, cells: dict[str, Data]) -> Table:
-        by_position = any(v is not None and not k.startswith("y_") for k, v in cells.items())
-        return self._read_new(X, in_order=by_position, gaps=True)
-
-    def _rows(self, X: Data, y: Data, cells: dict[str, Data], sample_weight: Data = None) -> Rows:
-        table = self._table(X, cells)
-        self._check_error_bars(has_error_bars(cells))
-        rows = regression_rows(self.noise, table, y, self._y_unit, sample_weight, **cells)
-        return condition_on_exact(rows, self._drawn)
-
     def _from_pivot(self, values: Floats) -> Floats:
         return values - pivot(self._drawn[:-1], self._law.law.coordinates)
 
@@ -413,35 +398,6 @@ class ErrorsInVariablesRegressor(RegressorMixin, LatentEstimator):  # type: igno
         rng = make_rng(self.random_state if random_state is None else random_state)
         values[:, drawn] = law.draw(values[:, ~drawn], rng)
         return values[:, :-1], values[:, -1]
-
-    def score(
-        self,
-        X: Data,
-        y: Data,
-        *,
-        x_err: Data = None,
-        y_err: Data = None,
-        err_cov: Data = None,
-        x_err_plus: Data = None,
-        y_err_plus: Data = None,
-        x_upper: Data = None,
-        x_lower: Data = None,
-        y_upper: Data = None,
-        y_lower: Data = None,
-        sample_weight: Data = None,
-    ) -> float:
-        """The mean log density of noisy rows under the noise-convolved model; R² for exact rows.
-
-        One percent of the density is a broad background that depends on the fit's data alone, so
-        that outliers cannot decide between candidates.
-        """
-        cells = {"x_err": x_err, "y_err": y_err, "err_cov": err_cov}
-        cells |= {"x_err_plus": x_err_plus, "x_upper": x_upper, "x_lower": x_lower}
-        cells |= {"y_err_plus": y_err_plus, "y_upper": y_upper, "y_lower": y_lower}
-        rows = self._rows(X, y, cells, sample_weight)
-        if rows.noise is None and rows.marks is None and not self._incomplete:
-            return float(r2_score(rows.values[:, -1], self.predict(X), sample_weight=rows.weights))
-        return self._mean_log_density(rows)
 
     def goodness_of_fit(
         self,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._typing import Floats
+from .._typing import Bools, Floats
 
 MAD_TO_SD = 1.482602218505602  # for a normal law
 
@@ -42,3 +42,8 @@ def grid_step(values: Floats) -> float:
     multiples = gaps[edges] / np.maximum(gaps[edges].min(), 1e-15 * gaps[edges])
     on_grid = np.mean(np.abs(multiples - np.round(multiples)) < 0.01) > 0.9
     return float(gaps[edges].min()) if on_grid and np.mean(multiples < 1.5) >= 0.5 else 0.0
+
+
+def is_remote(values: Floats, centre: Floats, scale: Floats) -> Bools:
+    """The rows that are over six robust sds out in some column."""
+    return np.asarray((np.abs(values - centre) > 6 * scale).any(axis=1))

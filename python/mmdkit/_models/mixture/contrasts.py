@@ -80,6 +80,38 @@ def _own_rows(
     return _with_cells(rows.take(parents), cells[parents], values), parents
 
 
+class _Slots(NamedTuple):
+    """Each row has the same number of contrasts, which divides the core's block."""
+
+    rows: Rows
+    itself: Floats  # (n, slots): the shares of the row's own, which come first and sum to one
+    drawn: Bools  # (n, slots): the draws that follow. Any slots that are left are not used.
+    tries: Floats  # (n,): the draws from the population for each one that was seen
+
+
+def _slots(law: NoisyMixture, selection: Selection, rows: Rows, own: Rows, parents: Ints) -> _Slots:
+    width, count = (16, 15) if own is rows else (32, 32 - _COMPLETIONS)
+    (n, d), (draws, tried) = rows.values.shape, draw_until_seen(law, rows, selection, count)
+    if not len(draws.rows):
+        raise ValueError("selection is zero for nearly all rows that resemble those of X")
+    owned, found = (np.bincount(part, minlength=n)[:, None] for part in (parents, draws.parents))
+    itself = np.arange(width) < owned
+    drawn = ~itself & (np.arange(width) < owned + found)
+    values = np.repeat(rows.values[:, None], width, axis=1)
+    values[itself] = own.values[np.argsort(parents, kind="stable")]
+    values[drawn] = draws.rows.values[np.argsort(draws.parents, kind="stable")]
+    every = rows.take(np.repeat(np.arange(n), width)).as_measured(values.reshape(-1, d))
+    return _Slots(every, itself / owned, drawn, tried / count)
+
+
+def _tilted(law: NoisyMixture, design: Design | None, rows: Rows) -> tuple[Floats, Floats]:
+    """Each row's scatter, and the features on which its log has a tilt."""
+    if law.scatter_trend is None or design is None:
+        return np.empty(0), np.empty((len(rows), 0))
+    x = law.scatter_trend.covariates(rows)
+    return law.mixture.line[-1] * law.scatter_trend.at(x), design.with_intercept(x)
+
+
 class Contrasted(NamedTuple):
     """For any mixture in the pilot's coordinates."""
 
@@ -96,60 +128,50 @@ def contrasted(
     design: Design | None = None,
     rough: bool = False,
 ) -> Contrasted:
-    """For some rows of a fit to `size` observations. The log of the scatter has a tilt on the
-    `design`, if there is one. A `rough` fit keeps uneven bars only where the selection looks."""
-    (n, d), trend = rows.values.shape, law.scatter_trend
-    columns, nodes = deciding_columns(law, rows, selection), law.nodes(rows, ACCURATE)
+    """For some rows of a fit to `size` observations. A scatter's trend needs its `design`. A
+    `rough` fit keeps uneven bars only in the columns that decide."""
+    (n, d), nodes = rows.values.shape, law.nodes(rows, ACCURATE)
     cells, log_background = np.zeros(n, np.intp), np.full(n, NO_BACKGROUND[0])
     if robust:
         cells, log_background = law.background(rows)
-    rest = np.isin(np.arange(d), columns, invert=True)
-    rows = with_even_bars(rows, rest) if rough else rows
-    # A scatter that varies ties y's chance to all the other cells.
-    own, parents = _own_rows(law, selection, rows, columns if trend is None else np.arange(d))
-    # Contrasts fill a part of the core's block: first the row's own, and then the draws.
-    width, count = (16, 15) if own is rows else (32, 32 - _COMPLETIONS)
-    draws, tried = draw_until_seen(law, rows, selection, count)
-    if not len(draws.rows):
-        raise ValueError("selection is zero for nearly all rows that resemble those of X")
-    places, owners = np.arange(width), np.repeat(np.arange(n), width)
-    owned, found = (np.bincount(part, minlength=n)[:, None] for part in (parents, draws.parents))
-    itself, drawn = places < owned, (places >= owned) & (places < owned + found)
-    values = np.repeat(rows.values[:, None], width, axis=1)
-    values[itself] = own.values[np.argsort(parents, kind="stable")]
-    values[drawn] = draws.rows.values[np.argsort(draws.parents, kind="stable")]
-    shares = ((trend is None) * itself / owned + drawn) / (1 + found)
-    others = rows.take(owners).as_measured(values.reshape(-1, d))
-    if trend is None:
-        partners = law.native_marginal(others.select(columns), columns)
-    else:
-        others = with_even_bars(others, rest)
-        partners = law.native(others, nodes, robust=False)
-    offsets = np.log(shares, out=np.full(shares.shape, NO_BACKGROUND), where=shares > 0).ravel()
-    real = plain = law.native(rows, nodes, robust=False)
-    if own is not rows:
-        real = law.native(own, nodes, robust=False)
+    columns = deciding_columns(law, rows, selection)
+    others = np.isin(np.arange(d), columns, invert=True)
+    rows = with_even_bars(rows, others) if rough else rows
+    plain = law.native(rows, nodes, robust=False)
     log_pilot = plain.posterior(law.estimate, False)[0]
 
-    def tilted(part: Rows) -> tuple[Floats, Floats]:
-        if trend is None or design is None:
-            return np.empty(0), np.empty((len(part), 0))
-        x = trend.covariates(part)
-        return law.mixture.line[-1] * trend.at(x), design.with_intercept(x)
+    # A scatter that varies ties y's chance to all the other cells.
+    own, parents = _own_rows(law, selection, rows, columns if design is None else np.arange(d))
+    every, itself, drawn, tries = _slots(law, selection, rows, own, parents)
+    totals = 1 + drawn.sum(axis=1, keepdims=True)
+    if design is None:
+        contrasts = law.native_marginal(every.select(columns), columns)
+        shares, own_offsets = (itself + drawn) / totals, np.full(n, NO_BACKGROUND[0])
+    else:  # uneven bars would be most of the cost, and without them no slot is the row itself
+        every = with_even_bars(every, others)
+        contrasts = law.native(every, nodes, robust=False)
+        shares, own_offsets = drawn / totals, -log_pilot - np.log(totals[:, 0])
+    offsets = np.log(shares, out=np.full(shares.shape, NO_BACKGROUND), where=shares > 0)
 
     odds = law.log_odds[np.minimum(cells, len(law.log_odds) - 1)]
     inliers = rows.weights * (special.expit(log_pilot - log_background - odds) + 1e-9)
-    population = float(np.average(tried, weights=inliers)) / count
-    seen, (scatter, features) = inliers[:, None] * drawn, tilted(own)
+    population, seen = np.average(tries, weights=inliers), inliers[:, None] * drawn
+    scatter, features = _tilted(law, design, own)
     likelihood = _core.fit.SelectedLikelihood(
         law.parametrisation.estimate(law.theta, law.log_odds, np.zeros(features.shape[1])),
-        (real, parents, (log_pilot - np.log(owned[:, 0]))[parents], scatter, features),
-        (partners, owners, offsets, *tilted(others)),
+        (
+            plain if own is rows else law.native(own, nodes, robust=False),
+            parents,
+            (log_pilot - np.log(np.bincount(parents)))[parents],
+            scatter,
+            features,
+        ),
+        (contrasts, np.indices(drawn.shape)[0], offsets, *_tilted(law, design, every)),
         rows.weights,
         cells,
         log_background - np.log(population),  # as the model's density is that of the population
-        np.where(trend is None, NO_BACKGROUND, -log_pilot - np.log1p(found[:, 0])),
+        own_offsets,
         seen / (population * np.sum(seen * shares)),
         _PRIOR / size,
     )
-    return Contrasted(likelihood, tried / count)
+    return Contrasted(likelihood, tries)

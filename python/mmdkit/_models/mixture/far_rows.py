@@ -8,7 +8,7 @@ import numpy as np
 from ..._data.rows import Rows
 from ..._resistant.far_groups import FarGroups, column_scales
 from ..._resistant.rings import SetAside
-from ..._resistant.scale import centre_and_scale, median
+from ..._resistant.scale import centre_and_scale, is_remote, median
 from ..._typing import Bools, Floats
 from ..glm.columns import Columns
 from ..glm.families import Family, Gaussian
@@ -18,7 +18,6 @@ from .starts import hot_deck
 
 _REACH = 2.0  # in error bars
 _ALL_NOISE = 1.25  # a column's variance over its noise's, surely below which it shows no slope
-_REMOTE = 6.0  # in robust sds, beyond which noise in x alone does not put a row off the line
 _MOST_FLATTENING = 0.75
 _APART = 3.0  # in sds of the other rows
 
@@ -87,8 +86,9 @@ class FarRows:
         return np.hstack([x, rows.covariates])
 
     def _remote(self, places: Floats) -> Bools:
+        """So far out, noise in x alone does not put a row off the line."""
         assert self.bulk is not None
-        return np.asarray((np.abs(places - self.bulk[0]) > _REMOTE * self.bulk[1]).any(axis=1))
+        return is_remote(places, *self.bulk)
 
     def __call__(self, rows: Rows) -> Bools:
         assert self.groups is not None

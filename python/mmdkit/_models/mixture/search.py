@@ -18,7 +18,7 @@ from ..._measurement.sites import check_skews, with_even_bars
 from ..._measurement.trend import Curve, Evidence, Indicator, find_trends, gaps
 from ..._resistant.background import MOST_OUTLIERS
 from ..._resistant.design import whiten
-from ..._resistant.scale import centre_and_scale
+from ..._resistant.scale import centre_and_scale, is_remote
 from .fitted import FittedMixture
 from .kernel import UserKernel
 from .likelihood import NO_BACKGROUND, ROUGH, BarLines, NoisyMixture
@@ -38,7 +38,6 @@ _MOST_NUISANCE = 200
 _BACKGROUND_SHARE = 0.1
 _HIDING_NOISE = 0.1  # of a column's measured variance
 _ROWS_A_SPARE_PARAMETER = 40
-_BULK = 6.0  # in robust sds
 _TREND_ROWS = 50_000  # behind the test for a trend
 _CURVE_ROUNDS = 3  # of correcting rows for their error bars, and refitting
 _FIRST_ROWS, _GROWTH = 2000, 5  # a search goes on in ever larger samples
@@ -153,8 +152,7 @@ def _with_trend(
         return model
     each = sample.size / (1 if law.mixture.line.size else len(law.mixture.weights))
 
-    centre, scale = centre_and_scale(rows.values)
-    bulk = np.flatnonzero((np.abs(rows.values - centre) < _BULK * scale).all(axis=1))
+    bulk = np.flatnonzero(~is_remote(rows.values, *centre_and_scale(rows.values)))
     # A component beyond the bulk may be junk, whose bars say nothing of its values.
     ambiguous = each < sample.size and len(bulk) == len(rows)
 

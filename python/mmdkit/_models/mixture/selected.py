@@ -25,6 +25,7 @@ from .scatter_trend import LEAST_SCATTER, TREND_LEVEL, ScatterTrend
 from .unseen import with_unseen
 
 _ROUGH_STEPS, _ROUGH_PASSES = 40, 4
+_LARGEST_TILT = 6  # as in cpp/likelihood/selected.cpp
 _STEP = 1e-5  # in the tilt, for the curvature
 
 
@@ -62,9 +63,8 @@ class SelectedModel:
         """By short climbs, since contrasts serve only near the law that they were drawn from."""
         model, data = self, Dataset.of(self.inner.subset)
         for _ in range(_ROUGH_PASSES):
-            problem = model.likelihood(
-                data, aside := replace(control.aside(), max_iter=_ROUGH_STEPS)
-            )
+            aside = replace(control.aside(), max_iter=_ROUGH_STEPS)
+            problem = model.likelihood(data, aside)
             theta = problem.loss.approach(aside)
             model = problem.moved(theta)
             if problem.settled(theta):
@@ -85,7 +85,7 @@ class SelectedModel:
 
         def named(phi: Floats) -> Named:
             found = quantities.function(phi[..., :count])
-            factors = np.exp(np.minimum(phi[..., count:] @ full.T, 6)) @ shares
+            factors = np.exp(np.minimum(phi[..., count:] @ full.T, _LARGEST_TILT)) @ shares
             return found | {"scatter": found["scatter"] * factors}
 
         return Quantities(named, quantities.scales)
@@ -188,10 +188,8 @@ def with_best_size(
     """By BIC. The seen rows' own mixture, which has bought components for the selection's edge,
     gives the contrasts and the largest size."""
     rows, best, least = model.inner.subset, model.inner.law, np.inf
-    likelihood, most = (
-        model.contrasted(rows, rows.size, control.aside())[0],
-        most_outliers(control.inlier_fraction),
-    )
+    likelihood = model.contrasted(rows, rows.size, control.aside()).likelihood
+    most = most_outliers(control.inlier_fraction)
     for size in range(len(best.mixture.weights), 0, -1):
         law = of_size(size)
         fixed = model.inner.fixed(law.parametrisation)
