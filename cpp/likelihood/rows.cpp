@@ -34,8 +34,8 @@ Rows::Rows(const RowFields& fields, const fit::NoiseNodes& nodes, const RowMatri
       total_weight_(std::accumulate(fields.weights, fields.weights + fields.n, 0.0)),
       cells_(fields.cells, fields.cells + fields.n) {
   const auto [lowest, highest] = std::minmax_element(cells_.begin(), cells_.end());
-  if (cells_.empty() || *lowest < 0 || *highest > 10000 || noisy_ > dim_ || map.rows() != noisy_ ||
-      map.cols() != noisy_ || nodes.biases.cols() != noisy_ ||
+  if (cells_.empty() || *lowest < 0 || *highest > kMostCells || noisy_ > dim_ ||
+      map.rows() != noisy_ || map.cols() != noisy_ || nodes.biases.cols() != noisy_ ||
       (fields.roots.width == 0 && !nodes.biases.isZero(0))) {
     throw std::invalid_argument("the rows, cells and noise nodes do not match");
   }

@@ -13,6 +13,8 @@ namespace mmdkit::likelihood {
 using models::RowMatrix;
 using simd::kBumpRows;
 
+inline constexpr Index kMostCells = 10000;  // of the background
+
 // An array with `width` numbers for each row, or with `shared` one set for all rows.
 struct Field {
   const double* data = nullptr;

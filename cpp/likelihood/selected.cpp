@@ -107,11 +107,12 @@ SelectedLikelihood::SelectedLikelihood(Groups own, Groups contrasts, Observation
       observations_(std::move(observations)) {
   const Index n = own_.n_observations();
   const std::vector<Index>& cells = observations_.cells;
+  const auto in_range = [](Index cell) { return cell >= 0 && cell <= kMostCells; };
   if (contrasts_.n_observations() != n || observations_.weights.size() != n ||
       std::ssize(cells) != n || observations_.log_background.size() != n ||
       observations_.own_offsets.size() != n ||
       observations_.drawn.size() != std::ssize(contrasts_.parents()) ||
-      contrasts_.n_tilts() != n_tilts() || *std::min_element(cells.begin(), cells.end()) < 0) {
+      contrasts_.n_tilts() != n_tilts() || !std::all_of(cells.begin(), cells.end(), in_range)) {
     throw std::invalid_argument("the rows and the contrasts do not match");
   }
   n_cells_ = *std::max_element(cells.begin(), cells.end()) + 1;

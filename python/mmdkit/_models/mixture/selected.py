@@ -172,7 +172,7 @@ class SelectedModel:
 
     def seen_fraction(self, covariance: Floats, control: Control) -> tuple[float, float]:
         """The share of the population that is seen, and the standard error of its logarithm.
-        `covariance` is that of the φ of this pilot's problem."""
+        `covariance` is that of φ, at a pilot near this law."""
         law, rows = self.inner.law, self.inner.subset
         likelihood, stands_for = self.contrasted(rows, rows.size, control.aside())
         at, fixed = self._pilot, self.inner.fixed(law.parametrisation)

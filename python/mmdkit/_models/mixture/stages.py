@@ -115,7 +115,7 @@ def _under_selection(
     if refined and request.scatter in ("auto", "varying") and not selected.inner.known_scatter:
         selected = with_tilted_scatter(selected, request.scatter == "varying", control)
     found = driver.fit(selected, data, solver)
-    seen = found.pilot.seen_fraction(found.solution.covariance, control)
+    seen = found.model.seen_fraction(found.solution.covariance, control)
     result = FitResult(
         found.pilot.inner, found.model.inner, found.solution, True, found.loss, found.quantities
     )
