@@ -186,22 +186,22 @@ def with_best_size(
     model: SelectedModel, of_size: Callable[[int], NoisyMixture], control: Control
 ) -> SelectedModel:
     """By BIC. The seen rows' own mixture, which has bought components for the selection's edge,
-    gives the contrasts and the largest size."""
-    rows, best, least = model.inner.subset, model.inner.law, np.inf
+    gives the contrasts and the largest size. Sizes are tried outwards from half of that."""
+    rows, largest = model.inner.subset, len(model.inner.law.mixture.weights)
     likelihood = model.contrasted(rows, rows.size, control.aside()).likelihood
-    most = most_outliers(control.inlier_fraction)
-    for size in range(len(best.mixture.weights), 0, -1):
+    most, criteria, laws = most_outliers(control.inlier_fraction), {}, {}
+    wanted = {(largest + 1) // 2}
+    while wanted:
+        size = min(wanted)
         law = of_size(size)
         fixed = model.inner.fixed(law.parametrisation)
         found = likelihood.climb(
-            law.estimate, most, rows.row_weight, 2 * _ROUGH_STEPS, 0.02, fixed, None
+            law.estimate, most, rows.row_weight, 2 * _ROUGH_STEPS, 0.05, fixed, None
         )
-        criterion = len(law.theta) * np.log(len(rows) + 100) - 2 * found.log_likelihood
-        if criterion < least:
-            best, least = law.at(found.at), criterion
-        elif size < len(best.mixture.weights) - 1:
-            break
-    return replace(model, inner=model.inner.at(best))
+        criteria[size] = len(law.theta) * np.log(len(rows) + 100) - 2 * found.log_likelihood
+        laws[size], best = law.at(found.at), min(criteria, key=criteria.__getitem__)
+        wanted = set(range(max(best - 2, 1), min(best + 1, largest) + 1)) - criteria.keys()
+    return replace(model, inner=model.inner.at(laws[best]))
 
 
 def with_tilted_scatter(model: SelectedModel, forced: bool, control: Control) -> SelectedModel:
