@@ -10,6 +10,7 @@ from sklearn.model_selection import cross_val_score
 
 import mmdkit as mk
 from bench.accuracy.noisy_covariates import FAMILIES, estimator, responses
+from mmdkit.exceptions import IdentificationWarning
 from tests.incomplete.cases import assert_recovered, split_errors
 
 X_ERR = [[0.7, 0]]
@@ -104,3 +105,10 @@ def test_estimated_error_bars_add_their_own_uncertainty(make, rng):
     added = (wider.coef_ - known.coef_) / 0.01 / np.sqrt(2 * 30)
     assert fit.coef_stderr_ == pytest.approx(np.hypot(known.coef_stderr_, added), rel=0.25)
     assert fit.coef_stderr_ > 1.5 * known.coef_stderr_
+
+
+def test_classes_that_the_true_values_separate_have_no_finite_slope(rng):
+    x = rng.choice([-2, 2], 500) + rng.normal(0, 0.3, 500)
+    with pytest.warns(IdentificationWarning, match="separate"):
+        fit = mk.MMDClassifier().fit(rng.normal(x, 0.3)[:, None], x > 0, x_err=0.3)
+    assert np.isinf(fit.coef_stderr_[0]) and fit.score(x[:, None], x > 0) == 1

@@ -13,6 +13,7 @@ from .._data.dataset import Dataset
 from .._data.rows import Rows
 from .._engine import driver
 from .._engine.control import Control
+from .._engine.estimates import Estimates
 from .._input import ErrorBars, Marks, Table
 from .._models.glm import families
 from .._models.glm.families import Family, NegativeBinomial, OverdispersedPoisson, Poisson
@@ -20,7 +21,7 @@ from .._models.laws.support import check_support, rounding, step_inside
 from .._models.mixture.fitted import FittedMixture
 from .._models.mixture.quantities import line_quantities, pivot
 from .._models.responses.cells import Response
-from .._models.responses.model import ResponseModel
+from .._models.responses.model import ResponseModel, calibrated
 from .._models.responses.pilot import Calibrated, response_pilot
 from .._resistant.rings import SetAside
 from .._resistant.scale import centre_and_scale
@@ -34,6 +35,7 @@ from .regression_rows import condition_on_exact
 
 # Overdispersion is kept if its estimate is this many standard errors above zero.
 _OVERDISPERSED = 2.0
+_STEEP = 4.0  # the sd of the log odds
 
 
 def with_exact_response(covariates: Rows, rows: Rows) -> Rows:
@@ -106,6 +108,17 @@ def _solved(
     return driver.fit(model, data, control)
 
 
+def _separated(estimates: Estimates, X: Floats) -> bool:
+    """Whether the noise alone could explain the rows on the wrong side of a steep boundary.
+
+    With s the sd of η, that is if 1 / s² is within two of its standard errors of zero.
+    """
+    coef, at = estimates.value("coef"), estimates.positions("coef")
+    gradient = np.atleast_2d(np.cov(X.T)) @ coef
+    variance, error = coef @ gradient, gradient @ estimates.covariance[np.ix_(at, at)] @ gradient
+    return bool(variance > _STEEP**2 and variance**2 < 4**2 * error)
+
+
 def _other_family(
     estimator: Any,
     family: Family,
@@ -138,6 +151,11 @@ def _other_family(
         model.joint.law.paired, np.array(centre_and_scale(model.joint.subset.values))
     )
     flag_slopes(noisy, collinear, result.estimates, model.joint, fitted)
+    if isinstance(family, families.Logistic):
+        X = np.empty((len(model.joint.subset), len(noisy)))
+        X[:, np.argsort(~noisy, kind="stable")] = calibrated(model.covariates, model.joint.subset)
+        separated = np.full(len(noisy), _separated(result.estimates, X))
+        result.estimates.flag_slopes(separated, "the true X may separate the classes")
     scores = with_far_rows(whole, far, data.per_row(model.outlier_scores))
     attributes = {"_plain_law": fitted.to_plain(), "_drawn": drawn, "_incomplete": whole.incomplete}
     if isinstance(model.response.family, OverdispersedPoisson):
