@@ -56,6 +56,11 @@ def _published(
             j
         ] * rng.normal(size=n)
         beyond = table["upper" if sign > 0 else "lower"][:, j] = sign * values[:, j] < limits
+        if factors["bars"] == "measured":  # so from the limit, which is all that was recorded
+            slope = np.polyfit(values[clean, j], np.log(bars[clean, j]), 1)[0]
+            moves = np.clip(sign * limits - values[:, j], -4 * spread[j], 4 * spread[j])
+            for name in {"err", "err_plus"} & table.keys():
+                table[name][:, j] *= np.exp(slope * moves * (beyond & clean))
         values[beyond, j] = sign * limits[beyond]
     for j in some * ("gaps" in chosen):
         values[rng.random(n) < rng.uniform(0.1, 0.7), j] = np.nan
@@ -70,16 +75,15 @@ def _enough(table: Any) -> bool:
 
 
 def _until_enough(rng: Any, largest: int, make: Any) -> tuple[Problem, Any]:
-    """With error bars that do not follow the value, which a cut would make impossible to see."""
     while True:
         problem = make(rng, largest)
-        if problem.factors["bars"] in ("equal", "spread"):
-            given = problem.arguments
-            values = np.column_stack([given[name] for name in ("X", "y") if name in given])
-            bars = np.column_stack([given[name] for name in given if name.endswith("err")])
-            problem, table = _published(rng, problem, values, values - problem.true_values, bars)
-            if _enough(table):
-                return problem, table
+        if problem.factors["bars"] in ("equal", "spread"): continue
+        given = problem.arguments
+        values = np.column_stack([given[name] for name in ("X", "y") if name in given])
+        bars = np.column_stack([given[name] for name in given if name.endswith("err")])
+        problem, table = _published(rng, problem, values, values - problem.true_values, bars)
+        if _enough(table):
+            return problem, table
 
 
 def line(rng: Any, largest: int) -> Problem:

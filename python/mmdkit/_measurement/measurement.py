@@ -128,7 +128,7 @@ class Measurement:
                     2 * (curve.log_bar(guess) - curve.log_bar(x[:, j]))
                 )
                 guess = x[:, j] + (middles[:, j] - x[:, j]) * variances / (variances + spreads[j])
-            likely[:, j] = guess
+            likely[:, j] = guess if rows.marks is None else np.where(rows.marks.limits[:, j], x[:, j], guess)
         return likely
 
     def corrected(self, rows: Rows) -> tuple[Rows, Rows]:
@@ -151,6 +151,8 @@ class Measurement:
                 means, variances = self.pilot.moments(result)
             for curve in self.curves:
                 bars = sds[:, curve.column]
+                if curve.measured and rows.marks is not None:  # a limit's is its noise as it is
+                    bars = bars * ~rows.marks.limits[:, curve.column]
                 at = (slice(None) if bars.all() else np.flatnonzero(bars), curve.column)
                 if curve.strong:
                     current, known = (values[at], factors[at] * sds[at]), (means[at], variances[at])

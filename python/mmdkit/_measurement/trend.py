@@ -12,6 +12,7 @@ from scipy import special
 
 from .._data.coordinates import GAP
 from .._data.rows import Rows
+from .._input.marks import MEASURED
 from .._typing import Bools, Floats
 
 _FALSE_ALARMS = 0.005  # the chance of finding a trend in data that have none
@@ -21,6 +22,7 @@ _CLEARLY = 6.0  # the deviance by which a less usual explanation must beat the u
 # variances in sds; this much of that, in standard errors, calls for more.
 _STRONG = 0.7
 _FEWEST_ROWS = 10
+_THRESHOLD_TILT = 0.05  # the share of the log bars' variance
 
 
 def gaps(values: Floats, sds: Floats) -> Bools:
@@ -108,6 +110,20 @@ def _score_test(scores: Floats, log_sds: Floats, base: Floats) -> float:
     rest = log_sds - base @ _solve(base, log_sds, weights)
     products = scores * np.where(np.abs(rest) < 1e-6, 0, rest)
     return float((len(base) - base.shape[1]) * products.mean() ** 2 / (products.var() + 1e-300))
+
+
+def _beyond_a_cut(x: Floats, log_sds: Floats, base: Floats, noise_share: float) -> float:
+    """χ²(1) for a slope of the log bars on values that were cut off, less what the cut explains.
+
+    It leaves one side of the bend that `_fit_curve` describes. A threshold in units of the bars
+    tilts them too.
+    """
+    flat, sloped = (
+        np.mean((log_sds - design @ _solve(design, log_sds)) ** 2) + 1e-12
+        for design in (base, np.column_stack([base, x - np.median(x)]))
+    )
+    allowed = _THRESHOLD_TILT + 4 * sloped * min(noise_share, 1) ** 2
+    return float(len(x) * (np.log(flat / sloped) - allowed))
 
 
 def _fit_curve(
@@ -199,7 +215,7 @@ def _indicator(
     return Indicator(column, int(np.argmin(deviances)), limits, typical)
 
 
-def find_trends(rows: Rows, evidence: Evidence) -> tuple[list[Curve], list[Indicator]]:
+def find_trends(rows: Rows, evidence: Evidence, selected: bool = False) -> tuple[list[Curve], list[Indicator]]:
     """For equally weighted rows without outliers.
 
     The test is on posterior moments. Measured values will not do, as large error bars make extreme
@@ -213,10 +229,9 @@ def find_trends(rows: Rows, evidence: Evidence) -> tuple[list[Curve], list[Indic
     for j in map(int, varying):
         size = rows.noise.sizes[j]
         usable = (bars[:, j] > 0) & ~gaps(values[:, j], size * bars[:, j])
-        if rows.marks is not None:
-            if rows.marks.limits[:, j].any():  # the cut skews the rest, and their bars are assumed
-                continue
-            usable &= ~rows.marks.gaps[:, j]
+        if rows.marks is not None:  # a limit's bar may be assumed
+            usable &= rows.marks.kinds[:, j] == MEASURED
+        cut = selected or (rows.marks is not None and rows.marks.limits[:, j].any())
         at = slice(None) if usable.all() else np.flatnonzero(usable)
         x, sds = values[at, j], size * bars[at, j]
         if len(x) < _FEWEST_ROWS + evidence.covariates.shape[1] or x.min() == x.max():
@@ -229,6 +244,8 @@ def find_trends(rows: Rows, evidence: Evidence) -> tuple[list[Curve], list[Indic
         squares = deviations**2 + variances
         linear = _score_test(deviations, log_sds, base)
         quadratic = _score_test(squares - squares.mean(), log_sds, base) - _CLEARLY
+        if cut:
+            linear, quadratic = _beyond_a_cut(x, log_sds, base, np.mean(sds**2) / x.var()), 0
         if max(linear, quadratic) < threshold:
             continue
 
@@ -251,7 +268,7 @@ def find_trends(rows: Rows, evidence: Evidence) -> tuple[list[Curve], list[Indic
         if bias * np.sqrt(evidence.size * precisions.mean()) < _NEGLIGIBLE:
             continue
         strength = float(np.mean(slopes**2 * moved) * np.sqrt(evidence.size))
-        whole = rows.marks is None or not rows.marks.gaps[:, j].any()  # a gap has no bar to tell
+        whole = not cut and (rows.marks is None or not rows.marks.gaps[:, j].any())  # all have bars
         too_far = strength > _STRONG or evidence.ambiguous
         if too_far and not curve.measured and linear > quadratic and whole:
             largest = np.inf if usable.all() else bars[at, j].max()
