@@ -1,6 +1,6 @@
 """The rows that a fit sees, with their weights and their noise."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
@@ -204,6 +204,27 @@ class Rows:
         return (
             self if count == len(self) or self.groups is not None else self.evenly_weighted(count)
         )
+
+
+def stacked(parts: Sequence[Rows]) -> Rows:
+    """The rows of all parts, which come from one table. Groups and offsets are left out."""
+    first, parts = parts[0], [part for part in parts if len(part)] or parts[:1]
+    noise, marks = first.noise, None
+    if noise is not None:
+        bars = [part.noise.bars.values for part in parts if part.noise]
+        if any(len(own) > 1 or (own != bars[0]).any() for own in bars):
+            shapes = [(len(part), *bars[0].shape[1:]) for part in parts]
+            bars = [np.concatenate(list(map(np.broadcast_to, bars, shapes)))]
+        noise = replace(noise, bars=ErrorBars(bars[0]))
+    if any(part.marks for part in parts):
+        own = [part.marks or Marks(np.zeros(part.values.shape, np.int8)) for part in parts]
+        skews = [np.zeros(m.kinds.shape) if m.skews is None else m.skews for m in own]
+        marks = marks_of(np.vstack([m.kinds for m in own]), np.vstack(skews))
+    values, covariates, weights, units = (
+        np.concatenate([getattr(part, name) for part in parts])
+        for name in ("values", "covariates", "weights", "unit_weights")
+    )
+    return Rows(values, covariates, noise, weights, units, first.sampled, marks)
 
 
 def map_chunks(function: Callable[[Rows], T], rows: Rows) -> list[T]:

@@ -13,8 +13,7 @@ from typing import Any, Self, cast
 import numpy as np
 
 from .._data.dataset import Dataset
-from .._data.rows import Rows
-from .._input import ErrorBars, Marks
+from .._data.rows import Rows, stacked
 from .._typing import Floats
 from .control import Control
 from .driver import NEAR
@@ -37,22 +36,7 @@ _LONGEST_STEP = 1.0  # in the loss's units
 
 def joined(first: Rows, second: Rows, factor: float) -> Rows:
     """Whole rows. The weights of the second are multiplied by `factor`."""
-    noise, marks = first.noise, first.marks
-    if noise is not None and second.noise is not None and first.varied_noise:
-        noise = replace(noise, bars=ErrorBars(np.r_[noise.bars.values, second.noise.bars.values]))
-    if marks is not None and second.marks is not None:
-        marks = Marks(
-            np.r_[marks.kinds, second.marks.kinds], np.r_[marks.skews, second.marks.skews]
-        )
-    return replace(
-        first,
-        values=np.r_[first.values, second.values],
-        covariates=np.r_[first.covariates, second.covariates],
-        noise=noise,
-        marks=marks,
-        weights=np.r_[first.weights, factor * second.weights],
-        unit_weights=np.r_[first.unit_weights, second.unit_weights],
-    )
+    return stacked([first, replace(second, weights=factor * second.weights)])
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from scipy import sparse
 
 from .._data.rows import Rows
 from .._input.marks import GAP, LOWER, MEASURED, UPPER, marks_of
+from .._measurement.measurement import draw_errors
 from .._measurement.selection import Selection
 from .._resistant.scale import centre_and_scale
 from .._typing import Floats, Ints
@@ -40,18 +41,6 @@ def exact_rows(values: Floats) -> Rows:
 
 def is_incomplete(rows: Rows, selection: Selection | None) -> bool:
     return selection is not None or (rows.marks is not None and bool(rows.marks.kinds.any()))
-
-
-def draw_errors(rows: Rows, at: Ints, rng: np.random.Generator) -> Floats | float:
-    """(len(at), d), with the two pieces of an asymmetric bar as in cpp/fit/noisy_draws.hpp."""
-    if rows.noise is None:
-        return 0.0
-    errors = rows.noise.draw(at, rng)
-    if rows.marks is None or rows.marks.skews is None:
-        return errors
-    skews = rows.marks.skews[at]
-    below = 2 * rng.random(errors.shape) < 1 + skews
-    return np.where(skews == 0, errors, np.abs(errors) * np.where(below, -1 - skews, 1 - skews))
 
 
 def spread_levels(count: int) -> Floats:

@@ -13,7 +13,7 @@ from .._engine.control import Control
 from .._engine.estimates import Estimates
 from .._input import check_count, draw_seed, make_rng
 from .._measurement.measurement import check_pairing
-from .._measurement.selection import Selection, selected_pairing, unseen_notes
+from .._measurement.selection import Selection, check_selected_pairing, unseen_notes
 from .._models.mixture.completion import completed
 from .._models.mixture.far_rows import FarRows
 from .._models.mixture.fitted import FittedMixture
@@ -105,10 +105,17 @@ class LatentEstimator(MinimumMMD):
         """`flag` marks the estimates that the data do not determine. `far` rows are set aside."""
         whole, data = data, data if far is None else data.without(far)
         pairing, rows = check_pairing(self.noise_pairing), search_rows(data.sample)
-        if request.selection is not None:
-            pairing = selected_pairing(pairing)
+        if selected := request.selection is not None:
+            check_selected_pairing(pairing)
         pilot = find_mixture(
-            data, starts(rows.recentred()), request.size, present, pairing, kernel, control
+            data,
+            starts(rows.recentred()),
+            request.size,
+            present,
+            pairing,
+            kernel,
+            control,
+            selected=selected,
         )
         result, law, scores, seen = finish(pilot, data, request, control)
         mixture = law.mixture

@@ -15,7 +15,7 @@ from .._engine.mmd import Objective
 from .._engine.pseudo_rows import Completion, is_incomplete
 from .._engine.unseen import seen_share
 from .._input.marks import marks_of
-from .._measurement.selection import Selection, selected_pairing, unseen_notes
+from .._measurement.selection import Selection, check_selected_pairing, unseen_notes
 from .._models.laws.edges import flag_hidden_edges
 from .._models.laws.lopsided import allow_for_lopsidedness
 from .._models.laws.model import allow_for_integers, law_draws, law_objective, law_pilot
@@ -152,8 +152,9 @@ def fit_parametric(
     if isinstance(model, MultivariateGaussian | Dirac) or (
         isinstance(model, Gaussian) and noisy and plain and kernel is None
     ):
-        pairing = pairing if selection is None else selected_pairing(pairing)
-        start = gaussian_pilot(model, data, kernel, pairing, control)
+        if selection is not None:
+            check_selected_pairing(pairing)
+        start = gaussian_pilot(model, data, kernel, pairing, control, selection is not None)
         result, _, scores, seen = finish(start, data, Request(1, selection), control)
         scores = scores if noisy or not isinstance(model, Dirac) else None
         pairing = result.pilot.measurement.name

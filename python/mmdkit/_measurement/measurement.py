@@ -10,7 +10,7 @@ from .. import _core
 from .._data.coordinates import GAP
 from .._data.rows import Rows
 from .._input import ErrorBars, check_choice
-from .._typing import Floats
+from .._typing import Floats, Ints
 from ..noise._measurement import Noise
 from ..noise._quadrature import is_scale_mixture, mixed_columns
 from .nodes import Nodes, law_nodes, representatives
@@ -55,6 +55,18 @@ def with_bars_times(rows: Rows, factors: Floats) -> Rows:
     bars = rows.noise.bars
     factors = factors[:, :, None] * factors[:, None, :] if bars.correlated else factors
     return replace(rows, noise=replace(rows.noise, bars=ErrorBars(bars.values * factors)))
+
+
+def draw_errors(rows: Rows, at: Ints, rng: np.random.Generator) -> Floats | float:
+    """(len(at), d), with the two pieces of an asymmetric bar as in cpp/fit/noisy_draws.hpp."""
+    if rows.noise is None:
+        return 0.0
+    errors = rows.noise.draw(at, rng)
+    if rows.marks is None or rows.marks.skews is None:
+        return errors
+    skews = rows.marks.skews[at]
+    below = 2 * rng.random(errors.shape) < 1 + skews
+    return np.where(skews == 0, errors, np.abs(errors) * np.where(below, -1 - skews, 1 - skews))
 
 
 def _matching_gaussian(
@@ -128,7 +140,9 @@ class Measurement:
                     2 * (curve.log_bar(guess) - curve.log_bar(x[:, j]))
                 )
                 guess = x[:, j] + (middles[:, j] - x[:, j]) * variances / (variances + spreads[j])
-            likely[:, j] = guess if rows.marks is None else np.where(rows.marks.limits[:, j], x[:, j], guess)
+            likely[:, j] = (
+                guess if rows.marks is None else np.where(rows.marks.limits[:, j], x[:, j], guess)
+            )
         return likely
 
     def corrected(self, rows: Rows) -> tuple[Rows, Rows]:
@@ -208,8 +222,7 @@ class Measurement:
         if self.pool is not None:
             rows = replace(rows, noise=noise.take(rng.integers(n, size=n)))
         real = with_bars_times(rows, self._real_bars(true, rows)) if self.curves else rows
-        assert real.noise is not None
-        values = true + real.noise.draw(np.arange(n), rng)
+        values = true + draw_errors(real, np.arange(n), rng)
         if self.curves:
             shown = true.copy()
             for curve in self.curves:
@@ -238,3 +251,6 @@ class Measurement:
         return _core.fit.NoisyDraws(
             rows.noise.native(), np.eye(d) if to_model is None else to_model, pool, skews
         )
+
+
+PAIRED = Measurement()

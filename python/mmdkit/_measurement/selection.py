@@ -16,13 +16,11 @@ from ..exceptions import IdentificationWarning
 _VAGUE = 0.35
 
 
-def selected_pairing(noise_pairing: str) -> str:
-    """A selection cuts off rows by their noise too, which would pass for a trend."""
+def check_selected_pairing(noise_pairing: str) -> None:
     if noise_pairing == "pooled":
         raise ValueError(
             'selection needs each row\'s own error bars, so not noise_pairing="pooled"'
         )
-    return "paired"
 
 
 def unseen_notes(seen: tuple[float, float] | None) -> list[tuple[str, type[Warning] | None]]:

@@ -12,7 +12,7 @@ from scipy import special
 
 from .._data.coordinates import GAP
 from .._data.rows import Rows
-from .._input.marks import MEASURED
+from .._input.marks import LOWER, MEASURED, UPPER
 from .._typing import Bools, Floats
 
 _FALSE_ALARMS = 0.005  # the chance of finding a trend in data that have none
@@ -122,7 +122,7 @@ def _beyond_a_cut(x: Floats, log_sds: Floats, base: Floats, noise_share: float) 
         np.mean((log_sds - design @ _solve(design, log_sds)) ** 2) + 1e-12
         for design in (base, np.column_stack([base, x - np.median(x)]))
     )
-    allowed = _THRESHOLD_TILT + 4 * sloped * min(noise_share, 1) ** 2
+    allowed = _THRESHOLD_TILT + 4 * sloped * noise_share**2
     return float(len(x) * (np.log(flat / sloped) - allowed))
 
 
@@ -215,64 +215,67 @@ def _indicator(
     return Indicator(column, int(np.argmin(deviances)), limits, typical)
 
 
-def find_trends(rows: Rows, evidence: Evidence, selected: bool = False) -> tuple[list[Curve], list[Indicator]]:
+def _column_trend(
+    j: int, rows: Rows, evidence: Evidence, threshold: float, selected: bool
+) -> Curve | Indicator | None:
+    assert rows.noise is not None
+    values, bars = rows.recentred().values, rows.noise.bars.sds[:, j] * rows.noise.sizes[j]
+    kinds = np.full(len(rows), MEASURED) if rows.marks is None else rows.marks.kinds[:, j]
+    usable = (bars > 0) & ~gaps(values[:, j], bars) & (kinds == MEASURED)
+    at = slice(None) if usable.all() else np.flatnonzero(usable)
+    x, sds, cut = values[at, j], bars[at], selected or np.isin(kinds, (UPPER, LOWER)).any()
+    if len(x) < _FEWEST_ROWS + evidence.covariates.shape[1] or x.min() == x.max():
+        return None
+    log_sds = np.log(sds / sds[0])
+    base = np.column_stack([np.ones(len(x)), evidence.covariates[at]])
+    deviations, variances = evidence.deviations[at, j], evidence.variances[at, j]
+    squares, noise_share = deviations**2 + variances, min(np.mean(sds**2) / x.var(), 1)
+    if cut:
+        linear, quadratic = _beyond_a_cut(x, log_sds, base, noise_share), 0.0
+    else:
+        linear = _score_test(deviations, log_sds, base)
+        quadratic = _score_test(squares - squares.mean(), log_sds, base) - _CLEARLY
+    if max(linear, quadratic) < threshold:
+        return None
+
+    others = np.delete(values[at] - np.median(values[at], axis=0), j, axis=1)
+    curve, rest = _fit_curve(j, x, log_sds, base, True)
+    if _was_measured(curve, rest, x, sds, log_sds, base, others):
+        at_value, moved = x, sds**2
+        curve = _fit_curve(j, x, log_sds, base, True, noise_share)[0]
+    else:
+        at_value, moved = evidence.means[at, j], np.minimum(variances, sds**2)
+        curve, rest = _fit_curve(j, at_value, log_sds, base, False, doubts=variances)
+        # The likelihood is right as it is, if the bars follow another, well-measured column.
+        if others.size and _follow_others(others, log_sds, base, rest):
+            return None
+    slopes = curve.slope(at_value, sds)
+    precisions = (1 - np.minimum(variances / sds**2, 1)) / sds**2 + 1e-3 / (squares.mean() + sds**2)
+    bias = precisions @ np.abs(2 * moved * slopes) / precisions.sum()
+    if bias * np.sqrt(evidence.size * precisions.mean()) < _NEGLIGIBLE:
+        return None
+    strength = float(np.mean(slopes**2 * moved) * np.sqrt(evidence.size))
+    every_bar_tells = not selected and (kinds == MEASURED).all()
+    too_far = strength > _STRONG or evidence.ambiguous
+    if too_far and not curve.measured and linear > quadratic and every_bar_tells:
+        ends = np.array([sds.min(), np.inf if usable.all() else sds.max()]) / rows.noise.sizes[j]
+        return _indicator(j, x, sds / rows.noise.sizes[j], base, tuple(ends))
+    return replace(curve, strength=strength)
+
+
+def find_trends(
+    rows: Rows, evidence: Evidence, selected: bool = False
+) -> tuple[list[Curve], list[Indicator]]:
     """For equally weighted rows without outliers.
 
     The test is on posterior moments. Measured values will not do, as large error bars make extreme
-    measurements even without a trend.
+    measurements even without a trend. Limits and a selection cut off rows by their noise too, and
+    a limit's bar may be assumed. There only a trend that is clear in the measured cells counts.
     """
     assert rows.noise is not None
-    values, bars = rows.recentred().values, rows.noise.bars.sds
-    varying = np.flatnonzero(np.ptp(bars, axis=0) > 1e-6 * bars.max(axis=0))
-    threshold = special.chdtri(1, _FALSE_ALARMS / max(varying.size, 1))
-    curves, indicators = [], []
-    for j in map(int, varying):
-        size = rows.noise.sizes[j]
-        usable = (bars[:, j] > 0) & ~gaps(values[:, j], size * bars[:, j])
-        if rows.marks is not None:  # a limit's bar may be assumed
-            usable &= rows.marks.kinds[:, j] == MEASURED
-        cut = selected or (rows.marks is not None and rows.marks.limits[:, j].any())
-        at = slice(None) if usable.all() else np.flatnonzero(usable)
-        x, sds = values[at, j], size * bars[at, j]
-        if len(x) < _FEWEST_ROWS + evidence.covariates.shape[1] or x.min() == x.max():
-            continue
-        log_sds, base = (
-            np.log(sds / sds[0]),
-            np.column_stack([np.ones(len(x)), evidence.covariates[at]]),
-        )
-        deviations, variances = evidence.deviations[at, j], evidence.variances[at, j]
-        squares = deviations**2 + variances
-        linear = _score_test(deviations, log_sds, base)
-        quadratic = _score_test(squares - squares.mean(), log_sds, base) - _CLEARLY
-        if cut:
-            linear, quadratic = _beyond_a_cut(x, log_sds, base, np.mean(sds**2) / x.var()), 0
-        if max(linear, quadratic) < threshold:
-            continue
-
-        others = np.delete(values[at] - np.median(values[at], axis=0), j, axis=1)
-        curve, rest = _fit_curve(j, x, log_sds, base, True)
-        if _was_measured(curve, rest, x, sds, log_sds, base, others):
-            at_value, moved = x, sds**2
-            curve = _fit_curve(j, x, log_sds, base, True, min(np.mean(sds**2) / x.var(), 1))[0]
-        else:
-            at_value, moved = evidence.means[at, j], np.minimum(variances, sds**2)
-            curve, rest = _fit_curve(j, at_value, log_sds, base, False, doubts=variances)
-            # The likelihood is right as it is, if the bars follow another, well-measured column.
-            if others.size and _follow_others(others, log_sds, base, rest):
-                continue
-        slopes = curve.slope(at_value, sds)
-        precisions = (1 - np.minimum(variances / sds**2, 1)) / sds**2 + 1e-3 / (
-            squares.mean() + sds**2
-        )
-        bias = precisions @ np.abs(2 * moved * slopes) / precisions.sum()
-        if bias * np.sqrt(evidence.size * precisions.mean()) < _NEGLIGIBLE:
-            continue
-        strength = float(np.mean(slopes**2 * moved) * np.sqrt(evidence.size))
-        whole = not cut and (rows.marks is None or not rows.marks.gaps[:, j].any())  # all have bars
-        too_far = strength > _STRONG or evidence.ambiguous
-        if too_far and not curve.measured and linear > quadratic and whole:
-            largest = np.inf if usable.all() else bars[at, j].max()
-            indicators.append(_indicator(j, x, bars[at, j], base, (bars[at, j].min(), largest)))
-        else:
-            curves.append(replace(curve, strength=strength))
-    return curves, indicators
+    bars = rows.noise.bars.sds
+    varying = np.flatnonzero(np.ptp(bars, axis=0) > 1e-6 * bars.max(axis=0)).tolist()
+    threshold = float(special.chdtri(1, _FALSE_ALARMS / max(len(varying), 1)))
+    found = [_column_trend(j, rows, evidence, threshold, selected) for j in varying]
+    curves = [trend for trend in found if isinstance(trend, Curve)]
+    return curves, [trend for trend in found if isinstance(trend, Indicator)]

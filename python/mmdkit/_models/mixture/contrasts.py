@@ -7,15 +7,16 @@ import numpy as np
 from scipy import special
 
 from ... import _core
-from ..._data.rows import Rows
+from ..._data.rows import Rows, stacked
 from ..._input.marks import MEASURED, marks_of
+from ..._measurement.measurement import PAIRED, Measurement
 from ..._measurement.selection import Selection
 from ..._measurement.sites import limit_signs, sides, with_even_bars
 from ..._resistant.design import Design
 from ..._typing import Bools, Floats, Ints
 from .completion import beyond_zero
 from .likelihood import ACCURATE, NO_BACKGROUND, ROUGH, NoisyMixture
-from .unseen import deciding_columns, draw_until_seen
+from .unseen import Draws, deciding_columns, draw_until_seen
 
 _PROPOSALS, _COMPLETIONS = 32, 8
 _WIDER = 1.5  # the proposals' sd over the posterior's
@@ -71,13 +72,8 @@ def _own_rows(
     at, whole = np.flatnonzero(cells.any(axis=1)), np.flatnonzero(~cells.any(axis=1))
     if not at.size:
         return rows, whole
-    filled, parents = (
-        _completions(law, selection, rows.take(at), cells[at]),
-        at.repeat(_COMPLETIONS),
-    )
-    parents = np.append(parents, whole)
-    values = np.vstack([filled.values, rows.values[whole]])
-    return _with_cells(rows.take(parents), cells[parents], values), parents
+    filled = _completions(law, selection, rows.take(at), cells[at])
+    return stacked([filled, rows.take(whole)]), np.append(at.repeat(_COMPLETIONS), whole)
 
 
 class _Slots(NamedTuple):
@@ -86,22 +82,17 @@ class _Slots(NamedTuple):
     rows: Rows
     itself: Floats  # (n, slots): the shares of the row's own, which come first and sum to one
     drawn: Bools  # (n, slots): the draws that follow. Any slots that are left are not used.
-    tries: Floats  # (n,): the draws from the population for each one that was seen
 
 
-def _slots(law: NoisyMixture, selection: Selection, rows: Rows, own: Rows, parents: Ints) -> _Slots:
-    width, count = (16, 15) if own is rows else (32, 32 - _COMPLETIONS)
-    (n, d), (draws, tried) = rows.values.shape, draw_until_seen(law, rows, selection, count)
-    if not len(draws.rows):
-        raise ValueError("selection is zero for nearly all rows that resemble those of X")
-    owned, found = (np.bincount(part, minlength=n)[:, None] for part in (parents, draws.parents))
+def _slots(own: Rows, parents: Ints, draws: Draws, width: int) -> _Slots:
+    owned = np.bincount(parents)[:, None]
+    found = np.bincount(draws.parents, minlength=len(owned))[:, None]
     itself = np.arange(width) < owned
-    drawn = ~itself & (np.arange(width) < owned + found)
-    values = np.repeat(rows.values[:, None], width, axis=1)
-    values[itself] = own.values[np.argsort(parents, kind="stable")]
-    values[drawn] = draws.rows.values[np.argsort(draws.parents, kind="stable")]
-    every = rows.take(np.repeat(np.arange(n), width)).as_measured(values.reshape(-1, d))
-    return _Slots(every, itself / owned, drawn, tried / count)
+    drawn, picks = ~itself & (np.arange(width) < owned + found), np.zeros(itself.shape, np.intp)
+    picks[itself] = np.argsort(parents, kind="stable")
+    picks[drawn] = len(own) + np.argsort(draws.parents, kind="stable")
+    every = stacked([own.as_measured(own.values), draws.rows]).take(picks.ravel())
+    return _Slots(every, itself / owned, drawn)
 
 
 def _tilted(law: NoisyMixture, design: Design | None, rows: Rows) -> tuple[Floats, Floats]:
@@ -127,22 +118,28 @@ def contrasted(
     robust: bool,
     design: Design | None = None,
     rough: bool = False,
+    measurement: Measurement = PAIRED,
 ) -> Contrasted:
     """For some rows of a fit to `size` observations. A scatter's trend needs its `design`. A
     `rough` fit keeps uneven bars only in the columns that decide."""
     (n, d), nodes = rows.values.shape, law.nodes(rows, ACCURATE)
     cells, log_background = np.zeros(n, np.intp), np.full(n, NO_BACKGROUND[0])
     if robust:
-        cells, log_background = law.background(rows)
+        cells, log_background = law.background(measurement.corrected(rows)[1])
     columns = deciding_columns(law, rows, selection)
     others = np.isin(np.arange(d), columns, invert=True)
     rows = with_even_bars(rows, others) if rough else rows
-    plain = law.native(rows, nodes, robust=False)
+    plain = law.native(measurement.corrected(rows)[0], nodes, robust=False)
     log_pilot = plain.posterior(law.estimate, False)[0]
 
     # A scatter that varies ties y's chance to all the other cells.
     own, parents = _own_rows(law, selection, rows, columns if design is None else np.arange(d))
-    every, itself, drawn, tries = _slots(law, selection, rows, own, parents)
+    width, count = (16, 15) if own is rows else (32, 32 - _COMPLETIONS)
+    draws, tried = draw_until_seen(law, rows, selection, count, False, measurement)
+    if not len(draws.rows):
+        raise ValueError("selection is zero for nearly all rows that resemble those of X")
+    every, itself, drawn = _slots(own, parents, draws, width)
+    every, tries = measurement.corrected(every)[0], tried / count
     totals = 1 + drawn.sum(axis=1, keepdims=True)
     if design is None:
         contrasts = law.native_marginal(every.select(columns), columns)
@@ -160,7 +157,9 @@ def contrasted(
     likelihood = _core.fit.SelectedLikelihood(
         law.parametrisation.estimate(law.theta, law.log_odds, np.zeros(features.shape[1])),
         (
-            plain if own is rows else law.native(own, nodes, robust=False),
+            plain
+            if own is rows
+            else law.native(measurement.corrected(own)[0], nodes, robust=False),
             parents,
             (log_pilot - np.log(np.bincount(parents)))[parents],
             scatter,

@@ -85,7 +85,12 @@ def _near(
 
 
 def gaussian_pilot(
-    model: Normal, data: Dataset, kernel: Kernel | None, noise_pairing: str, control: Control
+    model: Normal,
+    data: Dataset,
+    kernel: Kernel | None,
+    noise_pairing: str,
+    control: Control,
+    selected: bool,
 ) -> MixtureModel:
     d = data.sample.values.shape[1]
     rows = data.sample.evenly_weighted(max(PILOT_ROWS, 20 * d))
@@ -115,7 +120,7 @@ def gaussian_pilot(
         aside = control.aside()
         problem = pilot.likelihood(Dataset.of(rows), aside)
         pilot = problem.moved(problem.loss.approach(aside))
-    return with_pairing(pilot, data, 1, noise_pairing, control)
+    return with_pairing(pilot, data, 1, noise_pairing, control, selected)
 
 
 def gaussian_objective(model: Normal, rows: Rows, kernel: Kernel, seed: int) -> Objective:

@@ -9,7 +9,7 @@ import numpy as np
 from ... import _core
 from ..._data.coordinates import Coordinates
 from ..._data.rows import Rows
-from ..._measurement.measurement import Measurement, with_bars_times
+from ..._measurement.measurement import PAIRED, Measurement, with_bars_times
 from ..._measurement.nodes import Nodes
 from ..._measurement.sites import gaussian_part, native_sites
 from ..._measurement.trend import Indicator
@@ -29,7 +29,6 @@ from .scatter_trend import ScatterTrend
 # Gaussians that stand for a noise law, a column and in all: in a search, a fit, and a posterior.
 ROUGH, ACCURATE, FINE = (4, 16), (8, 64), (64, 576)
 NO_BACKGROUND = np.array([-1e300])
-_PAIRED = Measurement()
 # A bar that is a function of the true value keeps this share of its variance about that function.
 _LEAST_BAR_VARIANCE = 1e-3
 # In z. Where columns are mixed, a larger error bar would round the others away.
@@ -175,7 +174,7 @@ class NoisyMixture:
         return spreads
 
     def nodes(
-        self, rows: Rows, fineness: tuple[int, int], measurement: Measurement = _PAIRED
+        self, rows: Rows, fineness: tuple[int, int], measurement: Measurement = PAIRED
     ) -> Nodes:
         resolution = self.spreads
         if measurement.pool is not None:

@@ -140,7 +140,7 @@ def with_spare_component(model: MixtureModel, control: Control) -> MixtureModel:
 
 
 def _with_trend(
-    model: MixtureModel, sample: Rows, size: int | None, control: Control
+    model: MixtureModel, sample: Rows, size: int | None, control: Control, selected: bool = False
 ) -> MixtureModel:
     """The model as it is, unless its error bars follow the value. Any further column of the sample
     is a response, which helps to tell whether they follow the true or the measured one."""
@@ -165,6 +165,7 @@ def _with_trend(
         return find_trends(
             rows,
             Evidence(means, deviations - deviations.mean(axis=0), variances, u, each, ambiguous),
+            selected,
         )
 
     curves, indicators = trends(rows)
@@ -213,11 +214,16 @@ def _with_trend(
 
 
 def with_pairing(
-    model: MixtureModel, data: Dataset, size: int | None, noise_pairing: str, control: Control
+    model: MixtureModel,
+    data: Dataset,
+    size: int | None,
+    noise_pairing: str,
+    control: Control,
+    selected: bool = False,
 ) -> MixtureModel:
     check_skews(data.sample, noise_pairing)
     if noise_pairing == "auto" and data.sample.varied_noise:
-        return _with_trend(model, data.sample, size, control)
+        return _with_trend(model, data.sample, size, control, selected)
     return replace(model, measurement=Measurement.without_trend(data.sample, noise_pairing))
 
 
@@ -230,6 +236,7 @@ def find_mixture(
     kernel: UserKernel | None,
     control: Control,
     nuisance: bool = False,
+    selected: bool = False,
 ) -> MixtureModel:
     """A pilot of `size` components, or for None of the best size, from starts of one.
 
@@ -247,7 +254,9 @@ def find_mixture(
     exhausted = (
         size is None and not nuisance and 1 < _most_components(shape, False) <= shape.n_components
     )
-    return with_pairing(replace(model, exhausted=exhausted), data, size, noise_pairing, control)
+    return with_pairing(
+        replace(model, exhausted=exhausted), data, size, noise_pairing, control, selected
+    )
 
 
 def find_measurement(data: Dataset, noise_pairing: str, control: Control) -> Measurement:

@@ -73,7 +73,16 @@ class SelectedModel:
 
     def contrasted(self, rows: Rows, size: float, control: Control) -> Contrasted:
         robust, design = control.inlier_fraction != 1, self._population and self._population[1]
-        return contrasted(self.inner.law, self.selection, rows, size, robust, design, control.rough)
+        return contrasted(
+            self.inner.law,
+            self.selection,
+            rows,
+            size,
+            robust,
+            design,
+            control.rough,
+            self.inner.measurement,
+        )
 
     def _with_tilt(self, quantities: Quantities, count: int) -> Quantities:
         """For a φ that has a tilt after its first `count` entries."""
@@ -131,7 +140,8 @@ class SelectedModel:
 
             theta, log_odds = run(start, most, NEAR_SUMMIT)
             if most:
-                log_odds = law.settled_odds(sample, log_odds, native.outliers(at(theta)))
+                judged = self.inner.measurement.corrected(sample)[1]
+                log_odds = law.settled_odds(judged, log_odds, native.outliers(at(theta)))
             return theta if control.rough else run(theta, 0, SUMMIT)[0]
 
         def information(theta: Floats) -> tuple[Floats, Floats]:
@@ -150,7 +160,10 @@ class SelectedModel:
             if population is not None and law.scatter_trend is not None:
                 trend, factor = law.scatter_trend.stepped(theta[count:], *population[::-1])
                 found = replace(found.with_scatter(held * factor), scatter_trend=trend)
-            return SelectedModel(self.inner.at(found), self.selection)
+            inner = self.inner.at(found)
+            if inner.measurement.pilot is not None:  # whose posteriors are the population's
+                inner = replace(inner, measurement=replace(inner.measurement, pilot=inner.law))
+            return SelectedModel(inner, self.selection)
 
         def distance(theta: Floats) -> float:
             """From the gain in likelihood, less what new contrasts alone would give."""

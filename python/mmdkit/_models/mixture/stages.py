@@ -119,11 +119,14 @@ def _under_selection(
     result = FitResult(
         found.pilot.inner, found.model.inner, found.solution, True, found.loss, found.quantities
     )
-    law = result.model.law.with_background(model.subset, trend=True)
+    corrected = result.model.measurement.corrected
+    law = result.model.law.with_background(corrected(model.subset)[1], trend=True)
     if not refined:
         inliers = data.without(partial(_flagged, model, law))
         result = _on_completed(result, inliers, request.selection, control)
-    return Outcome(result, law, data.per_row(law.outlier_scores), seen)
+    return Outcome(
+        result, law, data.per_row(lambda rows: law.outlier_scores(corrected(rows)[1])), seen
+    )
 
 
 def finish(model: MixtureModel, data: Dataset, request: Request, control: Control) -> Outcome:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from ..._data.rows import Rows
+from ..._data.rows import Rows, stacked
 from ..._input.marks import marks_of
+from ..._measurement.measurement import PAIRED, Measurement
 from ..._measurement.selection import Selection
-from ..._measurement.sites import sides, split_cells
 from ..._typing import Bools, Floats, Ints
 from .likelihood import NoisyMixture
 
@@ -19,18 +19,13 @@ _PROBES = 2000
 _MOST_DRAWS = 2000  # for one row, of which fewer than one in a hundred is then seen
 
 
-def _measured_like(law: NoisyMixture, rows: Rows, rng: np.random.Generator) -> Rows:
+def _measured_like(
+    law: NoisyMixture, rows: Rows, rng: np.random.Generator, measurement: Measurement = PAIRED
+) -> Rows:
     """New complete rows from the population, with the error bars and exact covariates of these."""
-    values = law.draw_without_trend(rows.covariates, rng)
-    rows = rows.as_measured(values)
-    if rows.noise is not None:
-        errors = rows.noise.draw(np.arange(len(rows)), rng)
-        if rows.marks is not None:
-            (down, up), sds = sides(rows), rows.noise.bars.sds
-            side = np.where(rng.random(down.shape) * (down + up) < up, -up, down)
-            errors = np.where(split_cells(rows), side * np.abs(errors) / (sds + 1e-300), errors)
-        values += errors
-    return law.with_trend_scatter(replace(rows, values=values), rng)
+    true = law.draw_without_trend(rows.covariates, rng)
+    drawn = measurement.measure(true, rows.as_measured(rows.values), rng)
+    return law.with_trend_scatter(drawn, rng)
 
 
 def deciding_columns(law: NoisyMixture, rows: Rows, selection: Selection) -> Ints:
@@ -61,7 +56,12 @@ class Draws(NamedTuple):
 
 
 def draw_until_seen(
-    law: NoisyMixture, rows: Rows, selection: Selection, count: int, keep_unseen: bool = False
+    law: NoisyMixture,
+    rows: Rows,
+    selection: Selection,
+    count: int,
+    keep_unseen: bool = False,
+    measurement: Measurement = PAIRED,
 ) -> tuple[Draws, Floats]:
     """Also gives the number of draws that each row took."""
     n, rng = len(rows), np.random.default_rng(np.argsort(rows.values[:32, 0]))  # differs by block
@@ -70,16 +70,16 @@ def draw_until_seen(
         batch = 2 * count
         while (active := chunk[(wanted[chunk] > 0) & (tried[chunk] < _MOST_DRAWS)]).size:
             parents = np.repeat(active, batch)
-            drawn = _measured_like(law, rows.take(parents), rng)
+            drawn = _measured_like(law, rows.take(parents), rng, measurement)
             seen = (rng.random(len(drawn)) < selection(drawn)).reshape(-1, batch)
             counted = np.cumsum(seen, axis=1) - seen < wanted[active, None]
             wanted[active] -= (seen & counted).sum(axis=1)
             tried[active] += counted.sum(axis=1)
             at = np.flatnonzero(counted & (seen | keep_unseen))
-            found.append((drawn.values[at], parents[at], seen.ravel()[at]))
+            found.append((drawn.take(at), parents[at], seen.ravel()[at]))
             batch = int(np.clip(2 * count * len(chunk) // len(active), batch, 3 * batch))
-    values, parents, seen = map(np.concatenate, zip(*found, strict=True))
-    return Draws(rows.take(parents).as_measured(values), parents, seen), tried
+    parts, *labels = zip(*found, strict=True)
+    return Draws(stacked(parts), *map(np.concatenate, labels)), tried
 
 
 def log_seen(law: NoisyMixture, rows: Rows, selection: Selection) -> Floats:

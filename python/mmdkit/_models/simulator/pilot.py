@@ -11,7 +11,7 @@ import numpy as np
 
 from ..._data.coordinates import FAR, clip_far
 from ..._data.rows import Rows
-from ..._engine.pseudo_rows import draw_errors
+from ..._measurement.measurement import draw_errors
 from ..._resistant.scale import centre_and_scale, mad
 from ..._typing import Floats
 from .callbacks import PATHWISE, SCORE, SECANT, SMALL_STEP, Unbounded
