@@ -77,8 +77,6 @@ def _enough(table: Any) -> bool:
 def _until_enough(rng: Any, largest: int, make: Any) -> tuple[Problem, Any]:
     while True:
         problem = make(rng, largest)
-        if problem.factors["bars"] in ("equal", "spread"):
-            continue
         given = problem.arguments
         values = np.column_stack([given[name] for name in ("X", "y") if name in given])
         bars = np.column_stack([given[name] for name in given if name.endswith("err")])

@@ -52,7 +52,7 @@ def trial(family: str, covariate: str, noise: float, seed: int) -> list[float]:
 
 
 def run(quick: bool) -> None:
-    repeats, rows = 10 if quick else 50, []
+    repeats, rows = 10 if quick else 100, []
     for family, noise in product(FAMILIES[:4], (0.3, 1.0)):
         found = np.array(
             [repeat(partial(trial, family, name, noise), repeats) for name in _COVARIATES]

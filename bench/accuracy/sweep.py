@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -10,15 +11,15 @@ import numpy as np
 from ..harness import print_table, repeat
 from ._problems import KINDS, Problem, draw
 
-_FIRST_SEED = 3_000_000  # the tests take the seeds from zero
+_FIRST_SEED = 4_000_000  # the tests take the seeds from zero
 # The number of problems and their most rows, for the kinds whose fits take seconds.
 _SLOW = {
-    "CurveRegressor": (200, 2000),
-    "DeconvolutionMixture, incomplete": (200, 2000),
-    "ErrorsInVariablesRegressor, incomplete": (200, 2000),
-    "ErrorsInVariablesRegressor, restricted": (500, 5000),
-    "MMDRegressor, noisy": (500, 5000),
-    "MMDClassifier, noisy": (500, 5000),
+    "CurveRegressor": (500, 2000),
+    "DeconvolutionMixture, incomplete": (1000, 2000),
+    "ErrorsInVariablesRegressor, incomplete": (1000, 2000),
+    "ErrorsInVariablesRegressor, restricted": (1000, 5000),
+    "MMDRegressor, noisy": (1000, 5000),
+    "MMDClassifier, noisy": (1000, 5000),
 }
 _USUAL = (1000, 20_000)
 
@@ -72,6 +73,17 @@ def _row(estimator: str, found: list[dict[str, Any]]) -> list[str]:
     ]
 
 
+def _rows(estimator: str, found: list[dict[str, Any]]) -> Iterator[list[str]]:
+    """For incomplete tables, also apart by whether limits or a selection cut off any rows."""
+    yield _row(estimator, found)
+    parts: dict[str, list[dict[str, Any]]] = {}
+    for one in found if "incomplete" in found[0] else ():
+        cut = "limits" in one["incomplete"] or "selection" in one["incomplete"]
+        bars = "follow" if one["bars"] in ("true", "measured") else "ignore"
+        parts.setdefault(f"cut, bars {bars} the value" if cut else "uncut", []).append(one)
+    yield from (_row(f"… {name}", part) for name, part in sorted(parts.items()))
+
+
 def run(quick: bool) -> None:
     print("A slow fit takes over 20 times the median for its size.")
     print("The error over maximum likelihood's is the median of the problems without outliers.\n")
@@ -85,5 +97,6 @@ def run(quick: bool) -> None:
         "slow",
     ]
     counts = {name: 40 if quick else _SLOW.get(name, _USUAL)[0] for name in KINDS}
-    rows = (_row(name, repeat(partial(_seeded, name), count)) for name, count in counts.items())
+    found = ((name, repeat(partial(_seeded, name), count)) for name, count in counts.items())
+    rows = (row for name, trials in found for row in _rows(name, trials))
     print_table([*header, "error / ML's"], rows)

@@ -45,7 +45,8 @@ def run(quick: bool) -> None:
     rng, rows = np.random.default_rng(0), []
     for name, make in (("line", _line), ("mixture", _mixture)):
         for n in (1000, 30_000) if quick else (1000, 30_000, 1_000_000):
-            complete, *others = (timed(job, 0.5)[0] for job in make(n, rng))
+            jobs = make(n, rng)  # in rounds, so that a slow spell of the machine meets all alike
+            complete, *others = np.min([[timed(job)[0] for job in jobs] for _ in range(3)], axis=0)
             rows.append([name, f"{n:,}", 1e3 * complete, *(each / complete for each in others)])
     print_table(["fit", "rows", "complete, ms", "× with limits", "× gaps", "× asymmetric"], rows)
 

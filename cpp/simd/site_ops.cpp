@@ -12,8 +12,9 @@ namespace mmdkit::simd {
 namespace {
 
 constexpr int kMostSweeps = 20;
-constexpr double kSettled = 1e-3;      // a sweep's largest move, in sds; the next is far smaller
-constexpr double kLeastPivot = 1e-14;  // of a column's own variance: the rest is rounding
+constexpr double kSettled = 1e-3;         // a sweep's largest move, in sds; the next is far smaller
+constexpr double kLeastPivot = 1e-14;     // of a column's own variance: the rest is rounding
+constexpr double kLargestExponent = 1e5;  // which no real density reaches
 constexpr double kBendStep = 0.2;
 
 template <class Dim>
@@ -110,11 +111,12 @@ class Evaluator {
       }
       absorb(j, several ? factors_[j].tilt(mean, variance) : sites_[j].tilt(mean, variance));
     }
-    // Only a term that is very far from the row can overflow, and it then has no share of it.
+    // Only a term that is very far from the row can overflow, or lose its exponent to rounding. It
+    // then has no share of it.
     Vec size = magnitude(exponent_) + norm_;
     for (Index i = 0; i < d_; ++i)
       size += magnitude(precision_[lower(i, i)]) + magnitude(gradient_[i]);
-    const auto sound = size < 1e200 && norm_ > 0;
+    const auto sound = size < 1e200 && norm_ > 0 && exponent_ < kLargestExponent;
     store(exponent + row, sound ? exponent_ : splat(-1e200));
     store(norm + row, sound ? norm_ : Vec{});
     for (Index i = 0; i < d_; ++i) store(slopes + i * kBumpRows + row, gradient_[i]);

@@ -139,3 +139,28 @@ def test_only_measured_responses_give_degrees_of_freedom():
     fit = Line().fit(X, y, **BARS)
     low, high = fit.conf_int()["coef"][0]
     assert (high - low) / 2 == pytest.approx(stats.t(2).ppf(0.975) * fit.coef_stderr_[0])
+
+
+@pytest.mark.parametrize("cut", ["limits", "selection"])
+def test_error_bars_from_the_measured_value_beside_a_cut(cut, rng):
+    true, factors = rng.normal(size=(6000, 1)), 0.5 * rng.lognormal(0, 0.25, (6000, 1))
+    X = rng.normal(true, factors * np.exp(0.25 * true))
+    seen, X = X[:, 0] > -0.5, np.maximum(X, -0.5)
+    err = factors * np.exp(0.25 * X)
+    if cut == "limits":
+        fit = Mixture().fit(X, err=err, upper=~seen[:, None])
+    else:
+        fit = Mixture(selection=lambda X: X[:, 0] > -0.5).fit(X[seen], err=err[seen])
+    assert fit.noise_pairing_ == "trend"
+    assert_recovered(fit, 0.1, means=0, covariances=1)
+
+
+@pytest.mark.parametrize("cut", ["limits", "selection"])
+def test_a_cut_does_not_pass_for_a_trend_in_the_bars(cut, rng):
+    err = 0.7 * rng.lognormal(0, 0.4, (6000, 1))
+    X = rng.normal(rng.normal(size=(6000, 1)), err)
+    if cut == "limits":
+        fit = Mixture().fit(np.maximum(X, 0), err=err, upper=X < 0)
+    else:
+        fit = Mixture(selection=above_zero).fit(X[X > 0][:, None], err=err[X > 0])
+    assert fit.noise_pairing_ == "paired"

@@ -149,7 +149,8 @@ class Measurement:
         """Rows whose paired likelihood allows for the `curves`, and those to judge outliers on.
 
         A value moves by dσ²/dx, times its reliability if the bar follows the true value (Stein's
-        identity). Under a strong trend the bar changes too, and the row gets tails of its own.
+        identity). Under a strong trend the bar changes too, and the row gets tails of its own. A
+        limit whose bar was worked out from it moves by half as much, and keeps that bar.
         """
         if not self.curves:
             return rows, rows
@@ -165,7 +166,7 @@ class Measurement:
                 means, variances = self.pilot.moments(result)
             for curve in self.curves:
                 bars = sds[:, curve.column]
-                if curve.measured and rows.marks is not None:  # a limit's is its noise as it is
+                if curve.measured and rows.marks is not None:
                     bars = bars * ~rows.marks.limits[:, curve.column]
                 at = (slice(None) if bars.all() else np.flatnonzero(bars), curve.column)
                 if curve.strong:
@@ -180,6 +181,9 @@ class Measurement:
                     values[at] = x[at] + 2 * np.minimum(variances[at], sds[at] ** 2) * curve.slope(
                         means[at], sds[at]
                     )
+                if curve.measured and rows.marks is not None:
+                    at = np.flatnonzero(rows.marks.limits[:, curve.column]), curve.column
+                    values[at] = x[at] + sds[at] ** 2 * curve.slope(x[at], sds[at])
             result = with_bars_times(rows, factors) if strong else rows
             result = replace(result, values=values + (result.noise or rows.noise).offsets)
         return result, with_bars_times(rows, self._real_bars(likely, rows)) if strong else result

@@ -240,7 +240,8 @@ def _column_trend(
 
     others = np.delete(values[at] - np.median(values[at], axis=0), j, axis=1)
     curve, rest = _fit_curve(j, x, log_sds, base, True)
-    if _was_measured(curve, rest, x, sds, log_sds, base, others):
+    # A cut distorts posterior means. To first order, both kinds of trend call for the same shift.
+    if cut or _was_measured(curve, rest, x, sds, log_sds, base, others):
         at_value, moved = x, sds**2
         curve = _fit_curve(j, x, log_sds, base, True, noise_share)[0]
     else:
@@ -255,9 +256,9 @@ def _column_trend(
     if bias * np.sqrt(evidence.size * precisions.mean()) < _NEGLIGIBLE:
         return None
     strength = float(np.mean(slopes**2 * moved) * np.sqrt(evidence.size))
-    every_bar_tells = not selected and (kinds == MEASURED).all()
+    whole = (kinds == MEASURED).all()  # a gap has no bar to tell
     too_far = strength > _STRONG or evidence.ambiguous
-    if too_far and not curve.measured and linear > quadratic and every_bar_tells:
+    if too_far and not curve.measured and linear > quadratic and whole:
         ends = np.array([sds.min(), np.inf if usable.all() else sds.max()]) / rows.noise.sizes[j]
         return _indicator(j, x, sds / rows.noise.sizes[j], base, tuple(ends))
     return replace(curve, strength=strength)

@@ -292,6 +292,10 @@ class MixtureModel:
         given, (rows, judged) = rows, self.measurement.corrected(rows)
         if but:
             columns = np.array([curve.column for curve in but])
+            if given.marks is not None:  # a limit is no such site
+                given = replace(
+                    given, values=np.where(given.marks.limits, rows.values, given.values)
+                )
             rows = rows.with_columns(columns, given.select(columns))
         if self.measurement.pilot is None or not self.measurement.strong or most == 0:
             return rows, np.ones(1)
