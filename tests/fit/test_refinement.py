@@ -195,9 +195,8 @@ def test_a_long_fit_shows_progress_in_a_terminal(patience, terminal, verbose, sh
 
 @pytest.mark.parametrize("estimator", KINDS)
 def test_a_slice_of_the_sweep(estimator):
-    count = {"CurveRegressor": 3}.get(
-        estimator, 6 if "," in estimator else 20
-    )  # those take far longer
+    slow = "," in estimator and estimator != "DeconvolutionMixture, incomplete"
+    count = 3 if estimator == "CurveRegressor" else 6 if slow else 20
     found = [trial(estimator, seed, largest=400) for seed in range(count)]
     clean = [one for one in found if one["outliers"] == "none"]
     assert sum(one["miss"] for one in clean) <= 1

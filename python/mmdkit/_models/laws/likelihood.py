@@ -237,6 +237,7 @@ class LawLikelihood:
                 log_ratios, scores = terms(theta)
                 log_ratios -= log_odds[cells]
                 inlier = special.expit(log_ratios)
+                scores[~np.isfinite(scores)] = 0  # where the law has left its nodes, and all rows
                 return np.column_stack(
                     [np.logaddexp(log_ratios, 0), inlier[:, None] * scores, 1 - inlier]
                 )
