@@ -19,6 +19,8 @@ def seen_share(
 ) -> tuple[float, float]:
     """The share of the population that was seen, and the standard error of its logarithm."""
     rows, phi = rows.evenly_weighted(_ROWS), result.loss.squared(result.solution.theta)
+    if result.estimates.unidentified:  # and may be too extreme to draw from
+        return np.nan, np.inf
     values, axes = np.linalg.eigh(clip_far(np.nan_to_num(result.solution.covariance)))
     moves = (_REACH * axes * np.sqrt(np.abs(values))).T
     longest = 3 * result.loss.squared(result.loss.units)  # beyond which a model may be invalid
@@ -27,5 +29,4 @@ def seen_share(
     points[:, sds] = np.maximum(points[:, sds], phi[sds] / 100)
     logs = np.log([completion(result.quantities.describe(at)).seen_share(rows) for at in points])
     changes = np.abs(logs[1:] - logs[0]).reshape(2, -1).mean(axis=0)
-    error = np.inf if result.estimates.unidentified else np.linalg.norm(changes) / _REACH
-    return float(np.exp(logs[0])), float(error)
+    return float(np.exp(logs[0])), float(np.linalg.norm(changes) / _REACH)

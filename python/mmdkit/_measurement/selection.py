@@ -28,12 +28,11 @@ def unseen_notes(seen: tuple[float, float] | None) -> list[tuple[str, type[Warni
     if seen is None:
         return []
     share, error = seen
-    note = f"The selection lets about {share:.0%} of the population through"
     if error < _VAGUE and share > 0.02:
+        note = f"The selection lets about {share:.0%} of the population through"
         return [(f"{note}; the rest is known from the model's shape alone.", None)]
-    message = f"Not identified: the unseen part of the law. {note}, "
-    message += "but the data allow a very different share."
-    return [(message, IdentificationWarning)]
+    message = "Not identified: the unseen part of the law. The data allow the selection to let "
+    return [(message + "very different shares of the population through.", IdentificationWarning)]
 
 
 @dataclass(frozen=True)
