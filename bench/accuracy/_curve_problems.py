@@ -61,6 +61,7 @@ def noisy_curve(rng: Any, largest: int) -> Any:
     shared._spoil_covariates(rng, X, dummies, kind, count)
     if shape == "power law":  # a row that no true value explains is refused
         X[:count, 0] = np.where(X[:count, 0] == -99, 999, np.abs(X[:count, 0]))
+        X[:, 0] = np.maximum(X[:, 0], -5 * x_err[:, 0])
     with np.errstate(all="ignore"):
         nearby = np.nan_to_num([mean(X + x_err * rng.normal(size=X.shape)) for _ in range(20)])
     nearby = np.clip(nearby, -1e6, 1e6)

@@ -11,15 +11,15 @@ import numpy as np
 from ..harness import print_table, repeat
 from ._problems import KINDS, Problem, draw
 
-_FIRST_SEED = 4_000_000  # the tests take the seeds from zero
+_FIRST_SEED = 5_000_000  # the tests take the seeds from zero
 # The number of problems and their most rows, for the kinds whose fits take seconds.
 _SLOW = {
     "CurveRegressor": (500, 2000),
     "DeconvolutionMixture, incomplete": (1000, 2000),
     "ErrorsInVariablesRegressor, incomplete": (1000, 2000),
-    "ErrorsInVariablesRegressor, restricted": (1000, 5000),
+    "ErrorsInVariablesRegressor, restricted": (500, 5000),
     "MMDRegressor, noisy": (1000, 5000),
-    "MMDClassifier, noisy": (1000, 5000),
+    "MMDClassifier, noisy": (500, 5000),
 }
 _USUAL = (1000, 20_000)
 

@@ -141,7 +141,8 @@ def _regular(information: Floats, score_variances: Floats) -> Floats:
     oddness = np.abs(np.log((roots + 1e-150) / np.sqrt(np.abs(score_variances) + 1e-300)))
     impossible = np.abs(information) > 1.001 * np.outer(roots, roots)
     apart = (impossible & (oddness[:, None] >= oddness)).any(axis=1)
-    return np.where(apart[:, None] | apart, np.diag(own), information)
+    least = np.minimum(np.abs(own), np.abs(score_variances))
+    return np.where(apart[:, None] | apart, np.diag(np.where(apart, least, own)), information)
 
 
 @dataclass(kw_only=True)

@@ -120,7 +120,7 @@ class CurveModel:
         law, P = summit.law, summit.law.n_params
         scores = summit.scores * np.sqrt(shares)[:, None]
         ridge = (damping(law) + 1e-30) / self.size
-        units = 1 / np.sqrt(np.einsum("ij,ij->j", scores, scores) + ridge)
+        units = 1 / np.hypot(np.hypot.reduce(scores), np.sqrt(ridge))
         units[P + 1 :] = np.minimum(units[P + 1 :], 10)
         root = inverse_root(scores[:, :P], np.zeros(P))
         # Directions in which the curve does not change.

@@ -11,7 +11,8 @@ from ..._resistant.design import Design
 from ..._typing import Bools, Floats
 from .parameters import Mixture
 
-TREND_LEVEL = 0.005  # of the test for a trend to be used
+# Of the test for a trend, where y has limits or a selection. One that is missed biases the slopes.
+CUT_TREND_LEVEL = 0.05
 # In z, to start from: a scatter that is lost in the noise has no gradient in its logarithm.
 LEAST_SCATTER = 0.05
 _WIDEST_RATIO = 1e4  # of a row's variance and the median

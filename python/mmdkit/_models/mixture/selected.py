@@ -10,7 +10,7 @@ from ... import _core
 from ..._data.dataset import Dataset, RowMean
 from ..._data.rows import Rows
 from ..._engine.control import Control
-from ..._engine.driver import Problem
+from ..._engine.driver import NEAR, Problem
 from ..._engine.estimates import Named, Quantities
 from ..._engine.losses import LikelihoodLoss
 from ..._engine.score_test import score_test
@@ -21,11 +21,12 @@ from ..._typing import Floats
 from .contrasts import Contrasted, contrasted
 from .likelihood import NoisyMixture
 from .model import NEAR_SUMMIT, SUMMIT, MixtureModel
-from .scatter_trend import LEAST_SCATTER, TREND_LEVEL, ScatterTrend
+from .scatter_trend import CUT_TREND_LEVEL, LEAST_SCATTER, ScatterTrend
 from .unseen import with_unseen
 
 _ROUGH_STEPS, _ROUGH_PASSES = 40, 4
 _LARGEST_TILT = 6  # as in cpp/likelihood/selected.cpp
+_LEAST_SEEN = 0.1  # the share of the population, below which a tail could show any trend
 _STEP = 1e-5  # in the tilt, for the curvature
 
 
@@ -59,17 +60,22 @@ class SelectedModel:
         law = self.inner.law
         return law.parametrisation.estimate(law.theta, law.log_odds, np.zeros(self._tilts))
 
-    def approached(self, control: Control) -> "SelectedModel":
-        """By short climbs, since contrasts serve only near the law that they were drawn from."""
-        model, data = self, Dataset.of(self.inner.subset)
+    def approached(self, control: Control) -> tuple["SelectedModel", bool]:
+        """By short climbs, since contrasts serve only near the law that they were drawn from. Also
+        says whether those came to rest. One that moves further than the first never will."""
+        model, data, distances = self, Dataset.of(self.inner.subset), []
         for _ in range(_ROUGH_PASSES):
             aside = replace(control.aside(), max_iter=_ROUGH_STEPS)
             problem = model.likelihood(data, aside)
             theta = problem.loss.approach(aside)
-            model = problem.moved(theta)
-            if problem.settled(theta):
+            assert problem.distance is not None
+            distances.append(problem.distance(theta))
+            if distances[-1] > distances[0]:
                 break
-        return model
+            model = problem.moved(theta)
+            if distances[-1] < NEAR:
+                return model, True
+        return model, False
 
     def contrasted(self, rows: Rows, size: float, control: Control) -> Contrasted:
         robust, design = control.inlier_fraction != 1, self._population and self._population[1]
@@ -226,9 +232,11 @@ def with_tilted_scatter(model: SelectedModel, forced: bool, control: Control) ->
     if tilted._tilts == 1 or law.mixture.line[-1] < LEAST_SCATTER:
         return model
     if not forced:
-        likelihood = tilted.contrasted(rows, rows.size, control.aside()).likelihood
+        likelihood, stands_for = tilted.contrasted(rows, rows.size, control.aside())
         scores, first = likelihood.information(tilted._pilot)[1], len(law.theta) + 1
         weights = rows.weights / rows.row_weight
-        if score_test(scores[:, first:], scores[:, :first], weights) > TREND_LEVEL:
+        pvalue = score_test(scores[:, first:], scores[:, :first], weights)
+        if pvalue > CUT_TREND_LEVEL or stands_for.mean() > 1 / _LEAST_SEEN:
             return model
-    return tilted.approached(control)
+    tilted, settled = tilted.approached(control)
+    return tilted if settled or forced else model

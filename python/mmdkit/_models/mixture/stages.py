@@ -111,7 +111,7 @@ def _under_selection(
     if request.size is None and len(model.law.mixture.weights) > 1:
         of_size = partial(_of_size, selected.inner, request, control)
         selected = with_best_size(selected, of_size, control)
-    selected = selected.approached(control)
+    selected = selected.approached(control)[0]
     if refined and request.scatter in ("auto", "varying") and not selected.inner.known_scatter:
         selected = with_tilted_scatter(selected, request.scatter == "varying", control)
     found = driver.fit(selected, data, solver)

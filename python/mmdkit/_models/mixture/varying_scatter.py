@@ -11,6 +11,7 @@ import numpy as np
 
 from ..._data.rows import Rows
 from ..._engine.control import Control
+from ..._engine.score_test import score_test
 from ..._resistant.background import most_outliers
 from ..._resistant.design import Design, regularised, whiten
 from ..._resistant.scale import mad
@@ -20,7 +21,7 @@ from .completion import completed
 from .likelihood import ROUGH
 from .model import MixtureModel
 from .outliers import line_residuals
-from .scatter_trend import LEAST_SCATTER, ScatterTrend
+from .scatter_trend import CUT_TREND_LEVEL, LEAST_SCATTER, ScatterTrend
 
 _STEPS = 12
 _LONGEST_STEP = 1.5  # in a log variance
@@ -95,6 +96,17 @@ def _started(
     ).model, design
 
 
+def _shows_beside_limits(model: MixtureModel, flat: ScatterTrend) -> bool:
+    """By the score test. Residuals that a constant scatter has filled in would hide a trend."""
+    law, rows = model.law.paired, model.measurement.corrected(model.subset)[0]
+    if rows.marks is None or not rows.marks.limits[:, -1].any():
+        return False
+    likelihood = law.native(rows, law.nodes(rows, ROUGH), robust=law.has_background)
+    scores, x = likelihood.row_scores(law.estimate), flat.covariates(rows)
+    tilts = scores[:, law.parametrisation.line_end - 1, None] * whiten(x)(x)
+    return score_test(tilts, scores, rows.weights / rows.row_weight) < CUT_TREND_LEVEL
+
+
 def with_scatter_trend(
     model: MixtureModel, sample: Rows, forced: bool, control: Control
 ) -> tuple[MixtureModel, float]:
@@ -103,6 +115,7 @@ def with_scatter_trend(
         ScatterTrend.flat(model.law.coordinates, model.law.mixture),
         most_outliers(control.inlier_fraction),
     )
+    forced = forced or _shows_beside_limits(model, trend)
     if (started := _started(model, trend, forced)) is None:
         return model, 0.0
     rows, design = sample.evenly_weighted(_MOST_ROWS), started[1]
