@@ -65,14 +65,16 @@ VARIANTS = {
 
 def run(quick: bool) -> None:
     repeats = 4 if quick else 20
-    print(f"n = 1,000, {repeats} repeats. All figures are percentages.\n")
+    print(
+        f"n = 1,000, {repeats} repeats, and three times as many at x_err 0.5. All figures are percentages.\n"
+    )
     print_table(
         ["curve", "covariate", "x_err", "outliers", "bias", "error", "95% cover"],
         (
             [
                 *case[:3],
                 f"{case[3].get('outliers', 0):.0%}",
-                *summarise(repeat(partial(own, *case), repeats)),
+                *summarise(repeat(partial(own, *case), repeats * (3 if case in SPOILED else 1))),
             ]
             for case in GRID + SPOILED
         ),

@@ -14,6 +14,8 @@ using Eigen::VectorXd;
 namespace {
 
 constexpr double kLargestTilt = 6;  // in a log variance, which only a remote row reaches
+// Times the prior's penalty: the precision that holds a tilt near the pilot, where contrasts serve.
+constexpr double kTiltStiffness = 80;
 
 // log(exp(a) + exp(b)), and the first term's share of that sum.
 std::pair<double, double> add(double a, double b) {
@@ -162,7 +164,9 @@ Sums SelectedLikelihood::sums(const Estimate& at) const {
   for (Index i = 0; i < weights.size(); ++i)
     found.cells[observations_.cells[i]] += observations_.weights[i] * (1 - weighed.inliers[i]);
   if (n_tilts() == 0) return found;
-  found.tilt.setZero(n_tilts());
+  const double stiffness = kTiltStiffness * observations_.penalty * total_weight();
+  found.log_likelihood -= stiffness * at.tilt.squaredNorm() / 2;
+  found.tilt = -stiffness * at.tilt;
   found.tilt_curvature = own_.add_tilt_gradient(at, weighed.own, own, found);
   contrasts_.add_tilt_gradient(at, weighed.contrasts, -others, found);
   return found;

@@ -12,6 +12,7 @@ from mmdkit._engine.score_test import score_test
 
 LINE, INCOMPLETE = "ErrorsInVariablesRegressor", "ErrorsInVariablesRegressor, incomplete"
 PROBLEMS = {
+    "a tilt of the scatter stays near its contrasts": (INCOMPLETE, 5_000_523, 2000),
     "a scatter that grows beside limits": (INCOMPLETE, 4_000_303, 2000),
     "a selected beta law that runs off": ("MMDEstimator, incomplete", 4_000_575, 20_000),
     "a Student t law that is all noise": ("MMDEstimator", 4_000_407, 20_000),
