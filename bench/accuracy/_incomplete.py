@@ -65,6 +65,10 @@ def _published(
     for j in some * ("gaps" in chosen):
         values[rng.random(n) < rng.uniform(0.1, 0.7), j] = np.nan
     factors = factors | {"n": int(seen.sum()), "incomplete": "+".join(chosen)}
+    if problem.labels is not None:  # whether most of a component is cut off in some column
+        lost = ~seen[:, None] | table["upper"] | table["lower"]
+        parts = (lost[clean & (problem.labels == k)] for k in np.unique(problem.labels[clean]))
+        factors["hidden"] = max(part.mean(axis=0).max() for part in parts) > 0.7
     return replace(problem, factors=factors), {name: part[seen] for name, part in table.items()}
 
 

@@ -28,6 +28,7 @@ class Problem:
     # Maximum likelihood's estimates of the truth, which problems without outliers are held against.
     likeliest: Callable[["Problem"], Any] | None = None
     true_values: Any = None  # of the columns that have error bars
+    labels: Any = None  # each row's component, in a mixture
 
     def fit(self) -> Any:
         return self.estimator.fit(**self.arguments)
@@ -326,6 +327,7 @@ def mixture(rng: Any, largest: int) -> Problem:
         factors,
         without_background,
         true,
+        labels,
     )
 
 

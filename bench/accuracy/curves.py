@@ -65,9 +65,8 @@ VARIANTS = {
 
 def run(quick: bool) -> None:
     repeats = 4 if quick else 20
-    print(
-        f"n = 1,000, {repeats} repeats, and three times as many at x_err 0.5. All figures are percentages.\n"
-    )
+    print(f"n = 1,000, {repeats} repeats, and three times as many at an x_err of 0.5.")
+    print("All figures are percentages.\n")
     print_table(
         ["curve", "covariate", "x_err", "outliers", "bias", "error", "95% cover"],
         (

@@ -80,7 +80,8 @@ def _rows(estimator: str, found: list[dict[str, Any]]) -> Iterator[list[str]]:
     for one in found if "incomplete" in found[0] else ():
         cut = "limits" in one["incomplete"] or "selection" in one["incomplete"]
         bars = "follow" if one["bars"] in ("true", "measured") else "ignore"
-        parts.setdefault(f"cut, bars {bars} the value" if cut else "uncut", []).append(one)
+        name = "a component hidden" if one.get("hidden") else f"bars {bars} the value"
+        parts.setdefault(f"cut, {name}" if cut else "uncut", []).append(one)
     yield from (_row(f"… {name}", part) for name, part in sorted(parts.items()))
 
 

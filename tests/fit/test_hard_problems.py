@@ -6,6 +6,7 @@ from scipy import stats
 
 import mmdkit as mk
 from bench.accuracy._curves import sample
+from bench.accuracy._problems import draw
 from bench.accuracy.noisy_covariates import trial as slope_error
 from bench.accuracy.sweep import trial
 from mmdkit._engine.score_test import score_test
@@ -28,6 +29,12 @@ PROBLEMS = {
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_no_estimate_is_four_errors_off(name):
     assert not trial(*PROBLEMS[name])["miss"]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_corrections_for_a_steep_trend_do_not_run_off():
+    problem = draw("DeconvolutionMixture", 5_000_755)
+    assert problem.read(problem.fit())[0] == pytest.approx(problem.truth, abs=1)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")  # the noise swamps two directions of X

@@ -196,6 +196,7 @@ def _with_trend(
             bars=BarLines(tuple(indicators), design, np.isin(shape.trend, shape.sds).astype(float)),
         )
     rows = sample.evenly_weighted(max(_FIRST_ROWS, 10 * law.parametrisation.size))
+    model = replace(model, law=law, measurement=measurement)
     for _ in range(_CURVE_ROUNDS if any(curve.strength > 3 for curve in curves) else 1):
         corrected, judged = measurement.corrected(rows)
         kept = np.flatnonzero(judge.outlier_scores(judged) < 0.5)
@@ -210,7 +211,10 @@ def _with_trend(
         law = law.at(likelihood.climb(law.estimate, 0, rows.row_weight, 50, 0.01, fixed, None).at)
         judge = law.with_background(judged, trend=True)
         measurement = replace(measurement, pilot=replace(law, judge=judge))
-    return replace(model, law=law, measurement=measurement)
+        if np.mean(judge.outlier_scores(measurement.corrected(rows)[1])) > 0.5:  # it has run off
+            break
+        model = replace(model, law=law, measurement=measurement)
+    return model
 
 
 def with_pairing(
