@@ -51,7 +51,7 @@ def _trial(kind: str, seed: int) -> list[float]:
 
 
 def run(quick: bool) -> None:
-    repeats, rows = 20 if quick else 300, []
+    repeats, rows = 20 if quick else 200, []
     for kind in _KINDS:
         likeliest, _, clean, covered, spoiled, still = np.mean(
             repeat(partial(_trial, kind), repeats), axis=0

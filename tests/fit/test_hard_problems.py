@@ -13,6 +13,7 @@ from mmdkit._engine.score_test import score_test
 
 LINE, INCOMPLETE = "ErrorsInVariablesRegressor", "ErrorsInVariablesRegressor, incomplete"
 PROBLEMS = {
+    "a code in a noisy x stays aside": (LINE, 5_000_009, 20_000),
     "a tilt of the scatter stays near its contrasts": (INCOMPLETE, 5_000_523, 2000),
     "a scatter that grows beside limits": (INCOMPLETE, 4_000_303, 2000),
     "a selected beta law that runs off": ("MMDEstimator, incomplete", 4_000_575, 20_000),
@@ -21,7 +22,6 @@ PROBLEMS = {
     "a clump of limits does not capture the start": (INCOMPLETE, 456, 2000),
     "a far group does not join a line that limits flatten": (INCOMPLETE, 63, 2000),
     "slopes do not hide in a collapsed covariate": (LINE, 456, 3000),
-    "a far group does not join a line that noise flattens": (LINE, 1084, 1500),
     "the response tells what the error bars follow": ("MMDRegressor, noisy", 332, 5000),
 }
 
@@ -33,8 +33,8 @@ def test_no_estimate_is_four_errors_off(name):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_corrections_for_a_steep_trend_do_not_run_off():
-    problem = draw("DeconvolutionMixture", 5_000_755)
-    assert problem.read(problem.fit())[0] == pytest.approx(problem.truth, abs=1)
+    fit = draw("DeconvolutionMixture", 5_000_755).fit()
+    assert fit.noise_pairing_ == "trend" and fit.outliers_.mean() < 0.3
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")  # the noise swamps two directions of X

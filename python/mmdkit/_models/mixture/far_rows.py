@@ -18,7 +18,6 @@ from .starts import hot_deck
 
 _REACH = 2.0  # in error bars
 _ALL_NOISE = 1.25  # a column's variance over its noise's, surely below which it shows no slope
-_MOST_FLATTENING = 0.75
 _APART = 3.0  # in sds of the other rows
 
 
@@ -55,9 +54,6 @@ class FarRows:
         rule = replace(self, bulk=column_scales(places))
         if not (far | rule._remote(places)).any():
             return self
-        # Noise flattens the others' slopes by its share of their variance, and so reaches further.
-        shares = (rows.typical_errors[:m] / centre_and_scale(places[~far, :m])[1]) ** 2
-        places[far, :m] /= 1 - np.minimum(shares, _MOST_FLATTENING)
         plain = replace(rows, values=rows.values[:, -1:], covariates=places, noise=None, marks=None)
         line, aside = find_start(family, Columns.of(places), plain, Scatter(known, None, 0.0))
         rule = replace(rule, aside=aside)

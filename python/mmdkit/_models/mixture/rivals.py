@@ -12,9 +12,10 @@ from ..._measurement.sites import without_response
 from ..._resistant.scale import centre_and_scale, median
 from ..._typing import Bools
 from .fitted import FittedMixture
-from .likelihood import NoisyMixture
+from .likelihood import ROUGH, NoisyMixture
 from .model import MixtureModel
 
+_FAR = 6.0  # in robust sds
 _CONTRADICTION = 0.001  # the level at which one line's rows reject another
 
 
@@ -59,10 +60,22 @@ def _contradict(rows: Rows, share: float, law: NoisyMixture, other: NoisyMixture
     return bool((2 * gains * min(rows.size / len(rows), 1) > limits).any())
 
 
-def _apart_in_x(rows: Rows, group: Bools, rest: Bools) -> bool:
-    X = np.hstack([rows.values[:, :-1], rows.covariates])
-    centre, scale = centre_and_scale(X[rest])
-    return bool((np.abs(median(X[group]) - centre) > scale).any())
+def _has_own_components(rows: Rows, group: Bools, law: NoisyMixture) -> bool:
+    """Whether most of a group is in components that hold little else."""
+    likelihood = law.native(rows, law.nodes(rows, ROUGH), robust=True)
+    members = likelihood.posterior(law.estimate, True)[2]
+    counts = members[group].sum(axis=0)
+    return bool(2 * counts[counts > 0.8 * members.sum(axis=0)].sum() > group.sum())
+
+
+def _differs_in_y_alone(rows: Rows, group: Bools, rest: Bools, law: NoisyMixture) -> bool:
+    """Far in y, or so far off the line that `law` has given it components of its own."""
+    if not group.any():
+        return False
+    table = np.hstack([rows.covariates, rows.values])
+    centre, scale = centre_and_scale(table[rest])
+    gaps = np.abs(median(table[group]) - centre) / scale
+    return bool(gaps[:-1].max() < 1 and (gaps[-1] > _FAR or _has_own_components(rows, group, law)))
 
 
 def better_line(first: MixtureModel, second: MixtureModel, control: Control) -> MixtureModel:
@@ -80,8 +93,7 @@ def better_line(first: MixtureModel, second: MixtureModel, control: Control) -> 
     if not core.any() or all_rows[core].mean() < 0.9:
         return _lower_mmd(first, second, control)
     shared, added = core & all_rows, all_rows & ~core
-    lightest = wide.law.mixture.weights.min() * all_rows.sum()
-    if added.sum() > lightest / 2 and not _apart_in_x(rows, added, shared):
+    if _differs_in_y_alone(rows, added, shared, wide.law):
         return narrow
     share = shared.sum() / all_rows.sum()
     contradicted = _contradict(rows.take(np.flatnonzero(shared)), share, narrow.law, wide.law)
