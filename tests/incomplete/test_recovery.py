@@ -111,6 +111,17 @@ def test_a_flux_limit_with_gaps_and_outliers():
     assert_recovered(fit, 0.2, coef=2, intercept=1)
 
 
+@pytest.mark.filterwarnings("ignore:Not identified. the unseen")  # the hidden mode's weight
+def test_a_selection_that_hides_one_mode_of_x_does_not_bias_the_slope():
+    slopes = []
+    for rng in map(np.random.default_rng, range(16)):
+        x = rng.choice([-1.0, 1.0], 2000) + rng.normal(0, 0.6, 2000)
+        X, y = rng.normal(x, 0.6)[:, None], rng.normal(2 * x, 0.5 * 2**0.5)
+        fit = Line(selection=above_zero).fit(X[y > 0], y[y > 0], x_err=0.6, y_err=0.5)
+        slopes.append(fit.coef_[0])
+    assert abs(np.mean(slopes) - 2) < 3 * stats.sem(slopes)
+
+
 def test_a_tail_does_not_identify_the_population(rng):
     with pytest.warns(IdentificationWarning, match="unseen"):
         Mixture(1, selection=above_zero).fit(rng.exponential(size=(300, 1)) + 1e-9)

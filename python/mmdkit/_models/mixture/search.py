@@ -126,17 +126,22 @@ def resized(law: NoisyMixture, rows: Rows, size: int, control: Control) -> Noisy
     return _search(law, rows, size, size, control.inlier_fraction != 1, control)[0]
 
 
+def affords_spare(law: NoisyMixture, rows: Rows) -> bool:
+    """Whether the rows can pay for one more component in the law of a regression's covariates."""
+    shape = replace(law.parametrisation, n_components=law.parametrisation.n_components + 1)
+    return shape.line_begin <= min(_MOST_NUISANCE, rows.size / _ROWS_A_SPARE_PARAMETER)
+
+
 def with_spare_component(model: MixtureModel, control: Control) -> MixtureModel:
     """For the covariates of a nonlinear response. A shape that the noise hides from BIC still
     biases its slopes, and one more component takes that bias out for little variance."""
     law, rows = model.law, model.measurement.corrected(model.subset)[0]
-    shape = replace(law.parametrisation, n_components=law.parametrisation.n_components + 1)
-    affordable = min(_MOST_NUISANCE, rows.size / _ROWS_A_SPARE_PARAMETER)
     if model.measurement.strong:  # it would trace the skew that corrected rows keep
         return model
-    if shape.line_begin > affordable or law.coordinates.typical_noise(rows).max() < _HIDING_NOISE:
+    if not affords_spare(law, rows) or law.coordinates.typical_noise(rows).max() < _HIDING_NOISE:
         return model
-    return replace(model, law=resized(law, with_even_bars(rows), shape.n_components, control))
+    size = law.parametrisation.n_components + 1
+    return replace(model, law=resized(law, with_even_bars(rows), size, control))
 
 
 def _with_trend(

@@ -22,6 +22,7 @@ from .contrasts import Contrasted, contrasted
 from .likelihood import NoisyMixture
 from .model import NEAR_SUMMIT, SUMMIT, MixtureModel
 from .scatter_trend import CUT_TREND_LEVEL, LEAST_SCATTER, ScatterTrend
+from .search import affords_spare
 from .unseen import with_unseen
 
 _ROUGH_STEPS, _ROUGH_PASSES = 40, 4
@@ -205,7 +206,10 @@ def with_best_size(
     model: SelectedModel, of_size: Callable[[int], NoisyMixture], control: Control
 ) -> SelectedModel:
     """By BIC. The seen rows' own mixture, which has bought components for the selection's edge,
-    gives the contrasts and the largest size. Sizes are tried outwards from half of that."""
+    gives the contrasts and the largest size. Sizes are tried outwards from half of that.
+
+    A line's slopes depend on the unseen part of its covariates' law, whose shape BIC cannot see.
+    So it takes a spare component."""
     rows, largest = model.inner.subset, len(model.inner.law.mixture.weights)
     likelihood = model.contrasted(rows, rows.size, control.aside()).likelihood
     most, criteria, laws = most_outliers(control.inlier_fraction), {}, {}
@@ -218,9 +222,12 @@ def with_best_size(
             law.estimate, most, rows.row_weight, 2 * _ROUGH_STEPS, 0.05, fixed, None
         )
         criteria[size] = len(law.theta) * np.log(len(rows) + 100) - 2 * found.log_likelihood
-        laws[size], best = law.at(found.at), min(criteria, key=criteria.__getitem__)
-        wanted = set(range(max(best - 2, 1), min(best + 1, largest) + 1)) - criteria.keys()
-    return replace(model, inner=model.inner.at(laws[best]))
+        laws[size] = law.at(found.at)
+        best = min((each for each in criteria if each <= largest), key=criteria.__getitem__)
+        shape = law.parametrisation
+        spare = bool(shape.response and shape.m) and affords_spare(laws[best], rows)
+        wanted = set(range(max(best - 2, 1), min(best + 1, largest + spare) + 1)) - criteria.keys()
+    return replace(model, inner=model.inner.at(laws[best + spare]))
 
 
 def with_tilted_scatter(model: SelectedModel, forced: bool, control: Control) -> SelectedModel:

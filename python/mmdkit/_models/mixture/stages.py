@@ -108,7 +108,8 @@ def _under_selection(
     refined = control.refine and model.refinable
     solver = control if refined else _unrecorded(control)
     selected = SelectedModel(_held(model, request), request.selection)
-    if request.size is None and len(model.law.mixture.weights) > 1:
+    mixture = model.law.mixture
+    if request.size is None and (len(mixture.weights) > 1 or mixture.line.size):
         of_size = partial(_of_size, selected.inner, request, control)
         selected = with_best_size(selected, of_size, control)
     selected = selected.approached(control)[0]
