@@ -21,6 +21,8 @@ using Parts = std::vector<Gaussian>;
 constexpr double kOwnRows = 0.003;  // the share of a row from which a component's split sees it
 constexpr Index kPoints = 256;      // rows behind a proposal
 constexpr double kRough = 0.05;     // the tolerance of a log likelihood that is only compared
+constexpr double kDiscount = 0.29;  // in a row's log density; see _resistant/background.py
+constexpr double kCompact = 4;      // times the variance of the widest component
 constexpr Index kSwaps = 3;         // times that a mixture of fixed size may grow and shrink again
 
 // One more component: two in place of component `k`, or for k = K one on the background's rows.
@@ -92,10 +94,7 @@ class Searcher {
   [[nodiscard]] Summit shrink(const Summit& parent) const {
     const Parts parts = parent.at.layout.parts(parent.at.theta.data());
     const Index count = std::ssize(parts);
-    const auto cost = [&](const Gaussian& part) {
-      const MatrixXd noisy = part.covariance + MatrixXd(how_.noise.asDiagonal());
-      return part.weight * noisy.ldlt().vectorD().array().max(1e-300).log().sum();
-    };
+    const auto cost = [&](const Gaussian& part) { return part.weight * log_volume(part); };
     std::vector<double> costs(count);
     std::transform(parts.begin(), parts.end(), costs.begin(), cost);
     double least = HUGE_VAL;
@@ -126,6 +125,12 @@ class Searcher {
     VectorXd outlier;
     RowMatrix members;
   };
+
+  // The log determinant of its covariance, with typical noise.
+  [[nodiscard]] double log_volume(const Gaussian& part) const {
+    const MatrixXd noisy = part.covariance + MatrixXd(how_.noise.asDiagonal());
+    return noisy.ldlt().vectorD().array().max(1e-300).log().sum();
+  }
 
   static Estimate with(const Estimate& like, const Parts& parts) {
     MixtureLayout layout = like.layout;
@@ -211,7 +216,13 @@ class Searcher {
                            at.log_odds[0] * local.rows().total_weight() / how_.row_weight;
       Parts part = parts_of(found);
       part[0].weight = count / (n_ * (1 - parent.outliers));
-      return {k, part, after - before - count - charge(layout, count)};
+      // Its rows escape the background's discount, which would show only once that is refitted.
+      // Diffuse junk gets no credit for it, and so has to beat the plain histogram.
+      double widest = -HUGE_VAL;
+      for (const Gaussian& other : parts) widest = std::max(widest, log_volume(other));
+      const bool compact = log_volume(part[0]) < widest + layout.mixed * std::log(kCompact);
+      const double cost = (compact ? 1 - kDiscount : 1) * count + charge(layout, count);
+      return {k, part, after - before - cost};
     }
 
     // A cluster may be two side by side, or a dense one within a wide one.

@@ -16,6 +16,9 @@ enum class Cell : std::uint8_t {
   kLower,     // ℓ = [u > 0]
   kSplit,     // ℓ is a split normal, with sds a below and b above
   kSmooth,    // ℓ is the column's SmoothLaw, and about N(0, 1 / c) in shape
+  // Limits under that law's error bar σ(u), which must not be much narrower than the law of u.
+  kSmoothUpper,  // ℓ = Φ(−u / σ(u))
+  kSmoothLower,  // ℓ = Φ(u / σ(u))
 };
 inline constexpr Index kCellNumbers = 4;  // the kind, a, b and c
 

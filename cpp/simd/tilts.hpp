@@ -84,7 +84,8 @@ inline Vec log_bar(const SmoothLaw& law, Vec at) {
   return law.kind == SmoothLaw::kLogBar ? quadratic : 0.5 * log(max(quadratic, splat(n[4])));
 }
 
-inline Vec log_site(const SmoothLaw& law, Vec u, Vec a, Vec b) {
+// `side` is the sign of u in a limit, and otherwise zero.
+inline Vec log_site(const SmoothLaw& law, Vec u, Vec a, Vec b, Vec side) {
   const auto bounded = [](Vec x) { return min(x, splat(300)); };
   const double shape = law.numbers[0];
   switch (law.kind) {
@@ -103,13 +104,18 @@ inline Vec log_site(const SmoothLaw& law, Vec u, Vec a, Vec b) {
     }
     default: {
       const Vec ratio = log_bar(law, b + u * law.numbers[3]) - log_bar(law, b);
-      return -0.5 * u * u / (a * a) * exp(bounded(-2.0 * ratio)) - ratio - log(a / kInverseRoot2Pi);
+      const Vec z = u / a * exp(0.5 * bounded(-2.0 * ratio));
+      const Vec density = -0.5 * z * z - ratio - log(a / kInverseRoot2Pi);
+      if (sum(side * side) == 0) return density;
+      const Tilt tail = probit(z, side);
+      return side != 0 ? tail.exponent + log(tail.norm) : density;
     }
   }
 }
 
 // A Gauss–Hermite rule at the integrand's mode. Its moments give the derivatives.
-inline Tilt smooth_site(const SmoothLaw& law, Vec mean, Vec variance, Vec a, Vec b, Vec precision) {
+inline Tilt smooth_site(const SmoothLaw& law, Vec mean, Vec variance, Vec a, Vec b, Vec precision,
+                        Vec side) {
   constexpr std::array kPoints{
       -4.512745863399783, -3.20542900285647, -2.07684797867783, -1.0232556637891326, 0.0,
       1.0232556637891326, 2.07684797867783,  3.20542900285647,  4.512745863399783};
@@ -126,7 +132,7 @@ inline Tilt smooth_site(const SmoothLaw& law, Vec mean, Vec variance, Vec a, Vec
   }
   const Vec prior = 1.0 / variance;
   const auto log_at = [&](Vec move) {
-    return log_site(law, mean + move, a, b) - 0.5 * prior * move * move;
+    return log_site(law, mean + move, a, b, side) - 0.5 * prior * move * move;
   };
   Vec centre = -mean * precision / (prior + precision);
   Vec sd = 1.0 / sqrt(prior + precision);
@@ -192,8 +198,9 @@ class Site {
     if (const Vec mask = is(Cell::kSplit); sum(mask) > 0) {
       take(mask, split_normal(mean, variance, bar_scale_ * number(1), bar_scale_ * number(2)));
     }
-    if (const Vec mask = is(Cell::kSmooth); sum(mask) > 0) {
-      take(mask, smooth_site(law(), mean, variance, number(1), number(2), number(3)));
+    if (const Vec mask = smooth(); sum(mask) > 0) {
+      const Vec side = is(Cell::kSmoothLower) - is(Cell::kSmoothUpper);
+      take(mask, smooth_site(law(), mean, variance, number(1), number(2), number(3), side));
     }
     return found;
   }
@@ -202,10 +209,13 @@ class Site {
   [[nodiscard]] Vec reach(Vec variance) const {
     const Vec own = law().kind >= SmoothLaw::kLogBar ? number(1) * number(1) : splat(0.25);
     return variance + is(Cell::kSplit) * bar_scale_ * bar_scale_ * number(1) * number(2) +
-           is(Cell::kSmooth) * own;
+           smooth() * own;
   }
 
  private:
+  [[nodiscard]] MMDKIT_INLINE Vec smooth() const {
+    return ones_where(kind() >= static_cast<double>(Cell::kSmooth));
+  }
   [[nodiscard]] SmoothLaw law() const { return {static_cast<SmoothLaw::Kind>(law_[0]), law_ + 1}; }
   [[nodiscard]] MMDKIT_INLINE Vec number(Index k) const { return load(cell_ + k * kBumpRows); }
 

@@ -134,6 +134,7 @@ class Completion:
     selection: Selection | None
     pooled: bool  # whether a draw takes the error bar of a random row
     seed: int
+    even: bool = False  # whether the draws for a single row are quantiles
 
     def _measure(self, rows: Rows, at: Ints, copies: int, key: int) -> tuple[Floats, Floats]:
         """Noisy draws for these rows, (n, copies, d), and their chances of being seen."""
@@ -221,8 +222,11 @@ class Completion:
     def _from_atoms(self, rows: Rows) -> tuple[Part, Part | None]:
         """Every row's pseudo-rows are the same quantiles, so their number does not grow."""
         count = int(np.clip(16 * np.sqrt(rows.size), 512, 4096))
-        # A selection magnifies the error of the draws' noise.
-        thinning = _THINNING * (1 if self.selection is None or rows.noise is None else 8)
+        # A selection magnifies the error of random draws, and evenly spread ones have next to none.
+        noisy, selected = rows.noise is not None, self.selection is not None
+        thinning = _THINNING * (8 if noisy and selected else 1)
+        if self.even and not noisy and not selected:
+            thinning //= 8
         values, chances = self._measure(rows, np.zeros(1, np.intp), count * thinning, 0)
         order = np.argsort(values[0, :, 0])
         values, chances = values[0, order, 0], chances[0, order]

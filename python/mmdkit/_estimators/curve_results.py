@@ -65,7 +65,7 @@ def collect(
         "scatter_coef_": slopes,
         "reduced_chi2_": chi2,
         "n_components_": law.n_components,
-        "noise_pairing_": model.measurement.name,
+        "noise_pairing_": "trend" if model.law.trends else model.measurement.name,
         "_incomplete": data.incomplete,
         "_plain_curve": fitted.to_plain(),
     }

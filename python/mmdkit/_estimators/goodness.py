@@ -10,7 +10,8 @@ from .._engine.bootstrap import resample
 from .._gram import witness
 from .._models.mixture.fitted import FittedMixture
 from .._models.mixture.kernel import whitening
-from .._models.mixture.search import search_rows, simulation
+from .._models.mixture.pairing import simulation
+from .._models.mixture.search import search_rows
 from .._storage import Stored, public
 from .._typing import Floats
 from ..kernels import Gaussian

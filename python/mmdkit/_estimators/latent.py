@@ -21,7 +21,8 @@ from .._models.mixture.kernel import UserKernel
 from .._models.mixture.likelihood import NoisyMixture
 from .._models.mixture.misfit import misfits
 from .._models.mixture.model import MixtureModel, Presenter
-from .._models.mixture.search import MOST_COMPONENTS, find_mixture, search_rows
+from .._models.mixture.pilot import find_mixture
+from .._models.mixture.search import MOST_COMPONENTS, search_rows
 from .._models.mixture.shapes import MOST_COLUMNS, Bends
 from .._models.mixture.stages import Request, finish
 from .._models.mixture.starts import hot_deck

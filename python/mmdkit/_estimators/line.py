@@ -21,8 +21,11 @@ from .._models.mixture.quantities import pivot
 from .._models.mixture.scatter_trend import ScatterTrend
 from .._models.mixture.search import check_size, search_rows
 from .._models.mixture.stages import Request
+from .._models.mixture.starts import hot_deck
 from .._resistant.design import Design, whiten
 from .._typing import Bools, Floats
+
+_PREDICTS = 3.0  # in standard errors
 
 
 def read_scatter(scatter: object, control: Control) -> str | float:
@@ -107,13 +110,25 @@ def with_far_rows(whole: Dataset, far: FarRows | None, scores: Floats | None) ->
     return np.where(np.asarray(whole.per_row(lambda rows: far(rows).astype(float))), 1.0, scores)
 
 
+def _confounded(rows: Rows, lost: Bools, intercept: bool) -> Bools:
+    """The exact covariates that predict a noisy one whose slope is `lost`, and lose their own."""
+    if not lost.any() or not rows.covariates.size:
+        return np.zeros(rows.covariates.shape[1], dtype=bool)
+    X, x = rows.covariates, hot_deck(rows).values[:, :-1][:, lost]
+    X, x = (each - intercept * each.mean(axis=0) for each in (X, x))
+    inverse = np.linalg.pinv(X / (np.linalg.norm(X, axis=0) + 1e-300))
+    coef, rest = inverse @ x, x - X @ np.linalg.lstsq(X, x)[0]
+    errors = np.outer(np.linalg.norm(inverse, axis=1), rest.std(axis=0))
+    return np.asarray((np.abs(coef) > _PREDICTS * errors).any(axis=1))
+
+
 def flag_slopes(
     noisy: Bools, collinear: Bools, estimates: Estimates, model: MixtureModel, fitted: FittedMixture
 ) -> None:
     swamped, redundant = np.zeros((2, len(noisy)), dtype=bool)
     redundant[~noisy] = collinear
-    if not model.through_origin:  # or the mean of x would determine the slope
-        swamped[noisy] = fitted.swamped(model.subset)
+    swamped[noisy] = lost = fitted.swamped(model.subset, model.through_origin)
+    swamped[~noisy] = _confounded(model.subset, lost, not model.through_origin)
     estimates.flag_slopes(
         swamped, "the noise in x swamps its spread, or noisy columns of X are collinear"
     )

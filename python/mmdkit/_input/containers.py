@@ -218,7 +218,7 @@ def unpack(name: str, data: Data) -> Contents:
     if is_dask_array(data):
         check_size(name, data.size)
         return unpack(name, data.compute())
-    plain = isinstance(data, np.ndarray | list | tuple)
+    plain = isinstance(data, np.ndarray | list | tuple | float | int)
     if not plain and (frame := _from_frame(name, data)) is not None:
         return frame
     if fields := getattr(getattr(data, "dtype", None), "names", None):

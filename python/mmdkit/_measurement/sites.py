@@ -17,7 +17,8 @@ from .measurement import with_bars_times
 from .trend import Curve
 
 Sites = tuple[Floats, Floats, Floats]
-SPLIT, SMOOTH = 4, 5
+SPLIT, SMOOTH = 4, 5  # after which come the smooth upper and lower limits
+_SOFT_LIMIT = 0.35  # the least bar of those, over its column's spread
 _LOG_BAR, _SQUARED_BAR = 5, 6  # kinds of smooth law
 _SHORTEST_SIDE = 1e-6  # of a split normal, over its mean bar
 
@@ -97,27 +98,33 @@ def native_sites(rows: Rows, coordinates: Coordinates) -> Sites:
 
 
 def with_curves(
-    rows: Rows, coordinates: Coordinates, curves: Sequence[Curve]
+    given: Rows, corrected: Rows, coordinates: Coordinates, curves: Sequence[Curve]
 ) -> tuple[Rows, Sites | None]:
-    """Sites for the cells whose bars were worked out from their values, and the other noise."""
-    if not curves or rows.noise is None:
-        return rows, None
-    (cells, laws, to_columns), units = native_sites(rows, coordinates), column_units(coordinates)
-    sds, factors = (
-        np.broadcast_to(rows.noise.bars.sds, rows.values.shape),
-        np.ones(rows.values.shape),
-    )
+    """Sites for the cells whose bars were worked out from their values, and rows that hold the
+    other noise. A cell that can be no such site stays as it was `corrected`."""
+    if not curves or given.noise is None:
+        return corrected, None
+    cells, laws, to_columns = native_sites(corrected, coordinates)
+    units, sds = column_units(coordinates), np.broadcast_to(given.noise.bars.sds, cells.shape[:2])
+    even = np.equal(*sides(given)) & (sds > 0)
+    own = np.zeros_like(even)
     for curve in curves:
         j, (low, high) = curve.column, curve.ends
-        at = np.flatnonzero((cells[:, j, 0] == MEASURED) & (sds[:, j] > 0))
-        bars, places = sds[at, j] / units[j], (rows.values[at, j] - low) / (high - low)
-        cells[at, j], factors[at, j] = (
-            np.column_stack([np.full(len(at), SMOOTH), bars, places, bars**-2]),
-            0,
+        kinds, bars = cells[:, j, 0], sds[:, j] / units[j]
+        soft = np.isin(kinds, (UPPER, LOWER)) & (bars > _SOFT_LIMIT)
+        at = own[:, j] = even[:, j] & ((kinds == MEASURED) | soft)
+        cells[at, j] = np.column_stack(
+            [
+                SMOOTH + np.maximum(kinds[at] - GAP, 0),
+                bars[at],
+                (given.values[at, j] - low) / (high - low),
+                ~soft[at] / bars[at] ** 2,
+            ]
         )
         kind = _LOG_BAR if curve.least is None else _SQUARED_BAR
         laws[j] = kind, *curve.coef, units[j] / (high - low), curve.least or 0
-    return with_bars_times(rows, factors), (cells, laws, to_columns)
+    rows = replace(corrected, values=np.where(own, given.values, corrected.values))
+    return with_bars_times(rows, np.where(own, 0.0, 1.0)), (cells, laws, to_columns)
 
 
 @dataclass

@@ -23,11 +23,23 @@ HOLLOW = 1e-3
 _PRIOR_ROWS = 0.05  # in every cell, as in cpp/likelihood/ascent.cpp
 _CHARGE = 2.0  # what a cell's share must add to the log likelihood, or it is taken for chance
 MOST_OUTLIERS = 0.35
+# A small sample can be fitted closely by chance, once a few rows are set aside. With this few
+# outliers a fit to all rows is tried too, against a charge for each cell in use.
+FEW_OUTLIERS, CELL_CHARGE = 12, 3.0
 
 
 def most_outliers(inlier_fraction: float | None) -> float:
     """The share of rows that a refinement's background may hold."""
     return MOST_OUTLIERS if inlier_fraction is None else 1 - inlier_fraction
+
+
+def cell_charges(log_odds: Floats) -> float:
+    return CELL_CHARGE * int(np.sum(log_odds > log_odds.min()))
+
+
+def token_odds(n: float) -> Floats:
+    """For a fit that keeps all its n rows. A row that it rules out still has somewhere to go."""
+    return np.array([-np.log(1e3 * n)])
 
 
 @functools.cache

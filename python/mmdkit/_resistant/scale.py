@@ -4,6 +4,7 @@ import numpy as np
 
 from .._typing import Bools, Floats
 
+REMOTE = 6.0  # in robust sds
 MAD_TO_SD = 1.482602218505602  # for a normal law
 
 
@@ -45,5 +46,5 @@ def grid_step(values: Floats) -> float:
 
 
 def is_remote(values: Floats, centre: Floats, scale: Floats) -> Bools:
-    """The rows that are over six robust sds out in some column."""
-    return np.asarray((np.abs(values - centre) > 6 * scale).any(axis=1))
+    """The rows that are far out in some column."""
+    return np.asarray((np.abs(values - centre) > REMOTE * scale).any(axis=1))

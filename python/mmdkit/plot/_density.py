@@ -12,7 +12,7 @@ from .._estimators.base import has_error_bars
 from .._estimators.columns import position
 from .._input import Marks, check_number
 from .._models.mixture.completion import completed
-from .._models.mixture.search import simulation
+from .._models.mixture.pairing import simulation
 from .._models.mixture.unseen import draw_until_seen
 from .._typing import Data, Floats
 from . import _style as style

@@ -95,7 +95,7 @@ def climb(
     free: Bools,
     gain: float,
     most_steps: int,
-    record: Callable[[Summit], bool] | None = None,
+    record: Callable[[Summit], bool | None] | None = None,
     goal: float | None = None,
 ) -> Summit:
     """Until a step promises less than `gain` in log likelihood, or `record` says to stop.

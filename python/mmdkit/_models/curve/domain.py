@@ -66,13 +66,16 @@ class Domain:
     def values(self, curve: CurveFunction, params: Floats, X: Floats, scale: float) -> Floats:
         """The curve at nodes, over `scale`."""
         X = X if self.box is None else np.clip(X, *self.box)
-        values = curve.raw(params, X)
-        if not (-FAR * scale < values.min() and values.max() < FAR * scale):  # nor is a NaN
-            values, outside = np.clip(values, -FAR * scale, FAR * scale), np.isnan(values)
+        with np.errstate(over="ignore"):
+            values = curve.raw(params, X) * (1 / scale)
+            ordinary = values @ values < FAR**2  # as no NaN is
+        if not ordinary:
+            outside = np.isnan(values)
             if outside.any():
                 inner = np.where(self.noisy, self.middle, X[outside])
                 for i in np.flatnonzero(np.isnan(curve.raw(params, inner)))[:1]:
                     raise curve.undefined(params, inner[i])
                 found = curve.raw(params, _last_defined(curve, params, inner, X[outside]))
-                values[outside] = np.clip(found, -FAR * scale, FAR * scale)
-        return values * (1 / scale)
+                values[outside] = np.clip(found, -FAR * scale, FAR * scale) / scale
+            values = np.clip(values, -FAR, FAR)
+        return values

@@ -9,7 +9,7 @@ from scipy import special
 from ..._data.rows import Rows
 from ..._measurement.measurement import with_bars_times
 from ..._resistant.far_groups import column_limits
-from ..._typing import Floats, Ints
+from ..._typing import Bools, Floats, Ints
 from ..mixture.far_rows import FarRows
 
 _REMOTE = 0.02  # the share of a normal law that is remote
@@ -56,19 +56,19 @@ class FarCovariates:
         least = np.array(list(map(_least_of_geometric, X.T, column_limits(X)[1])))
         return cls(FarRows.among(_scaled(rows, least), rows.values.shape[1] - 1), least)
 
-    def with_spoiled(self, rows: Rows, scores: Floats) -> Self:
-        """With all rows beyond the least distance past which most have high outlier `scores`."""
+    def with_spoiled(self, rows: Rows, outliers: Bools) -> Self:
+        """With all rows beyond the least distance past which most are `outliers`."""
         if self.far is None or self.least is None or (groups := self.far.groups) is None:
             return self
         distances = groups.remoteness.distance(self.far._places(_scaled(rows, self.least)))
         order = np.argsort(-distances)
         outliers, edge = (
-            scores[order] > 0.5,
+            outliers[order],
             special.chdtri(len(groups.remoteness.centre) or 1, _REMOTE),
         )
         spoiled = outliers & (2 * np.cumsum(outliers) > np.arange(1, len(rows) + 1))
         spoiled &= distances[order] ** 2 > edge
-        if not spoiled.any() or outliers[: np.flatnonzero(spoiled)[-1]].all():
+        if not spoiled.any():
             return self
         groups = replace(groups, radius=min(groups.radius, 0.999 * distances[order[spoiled]][-1]))
         return replace(self, far=replace(self.far, groups=groups))

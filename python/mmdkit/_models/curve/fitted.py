@@ -38,7 +38,9 @@ class FittedCurve:
         axes = _plain(law.axes) | {
             name: _plain(getattr(law.axes, name)) for name in ("domain", "coordinates")
         }
-        return _plain(self) | {"law": _plain(law) | {"curve": _plain(law.curve), "axes": axes}}
+        own = _plain(law) | {"curve": _plain(law.curve), "axes": axes}
+        del own["trends"]  # which belong to the rows that were fitted
+        return _plain(self) | {"law": own}
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> Self:

@@ -15,8 +15,9 @@ import numpy as np
 
 from ..._data.coordinates import FAR, Coordinates, clip_far
 from ..._data.rows import Rows
+from ..._measurement.trend import Curve
 from ..._typing import Bools, Floats
-from ..mixture.likelihood import BarLines
+from ..mixture.bar_lines import BarLines
 from ..mixture.parameters import Mixture, Parametrisation, triangle
 from .domain import Domain
 from .function import CurveFunction
@@ -67,6 +68,7 @@ class CurveLaw:
     steps: Floats  # (P,): for differences in β
     # Error bars that follow the true values, and so shift the mixture as exact covariates do.
     bars: BarLines | None = None
+    trends: tuple[Curve, ...] = ()  # of bars from the measured values, which the readings allow for
 
     @cached_property
     def shape(self) -> Parametrisation:
@@ -107,7 +109,9 @@ class CurveLaw:
         return low, high
 
     def at(self, theta: Floats) -> Self:
-        moved = type(self)(self.curve, self.axes, self.n_components, theta, self.steps, self.bars)
+        moved = type(self)(
+            self.curve, self.axes, self.n_components, theta, self.steps, self.bars, self.trends
+        )
         vars(moved).update(shape=self.shape, bounds=self.bounds)  # which θ does not change
         return moved
 
@@ -120,13 +124,14 @@ class CurveLaw:
         return law.at(np.clip(theta, *law.bounds))
 
     def without_bars(self) -> Self:
-        """With the mixture averaged over the error bars that shift it, which are whitened."""
+        """Without trends in the error bars. The mixture is averaged over the bars that shift it,
+        which are whitened."""
         if self.bars is None:
-            return self
+            return replace(self, trends=())
         mixture = self.mixture
         shift, moves = np.split(mixture.shift, [self.axes.coordinates.shift.shape[1]], axis=1)
         mixture = replace(mixture, covariances=mixture.covariances + moves @ moves.T, shift=shift)
-        return replace(self, bars=None).with_mixture(mixture)
+        return replace(self, bars=None, trends=()).with_mixture(mixture)
 
     def restepped(self, X: Floats) -> Self:
         """With steps for differences that suit the curve at these points."""
@@ -143,14 +148,16 @@ class CurveLaw:
         u = clip_far(self.axes.coordinates.whitened(rows.covariates))
         return u if self.bars is None else np.hstack([u, self.bars.features(rows)])
 
+    @cached_property
+    def _components(self) -> tuple[Floats, Floats, Floats]:
+        mixture, floor = self.mixture, np.maximum(self.axes.coordinates.floor, _LEAST_VARIANCE)
+        return np.log(mixture.weights), mixture.means, mixture.covariances + np.diag(floor)
+
     def native(self, shifters: Floats) -> NativeParameters:
-        mixture, m, tilt = self.mixture, self.shape.m, self.theta[self.tilt]
-        floor = np.diag(np.maximum(self.axes.coordinates.floor, _LEAST_VARIANCE))
+        m, tilt = self.shape.m, self.theta[self.tilt]
         return (
-            np.log(mixture.weights),
-            mixture.means,
-            mixture.covariances + floor,
-            shifters @ mixture.shift.T,
+            *self._components,
+            shifters @ self.mixture.shift.T,
             float(self.theta[self.n_params]),
             shifters[:, : len(tilt) - m] @ tilt[m:],
             tilt[:m],

@@ -74,7 +74,7 @@ class CurveLikelihood:
     @classmethod
     def of(cls, law: CurveLaw, rows: Rows, level: int = 0) -> Self:
         axes, (n, d) = law.axes, rows.values.shape
-        readings = read_rows(rows, axes.coordinates, axes.y_scale, axes.y_floor)
+        readings = read_rows(rows, axes.coordinates, axes.y_scale, axes.y_floor, law.trends)
         levels = np.full(n, min(level, len(rules(d - 1)) - 1))
         found = cls(
             rows,
@@ -118,19 +118,24 @@ class CurveLikelihood:
             turns=self.turns[rows],
         )
 
-    def refined(self, law: CurveLaw, size: float = 1) -> tuple[Self, Description]:
+    def refined(
+        self, law: CurveLaw, size: float = 1, least: Ints | int = 0
+    ) -> tuple[Self, Description]:
         """With the coarsest rule that is accurate for each row, in a fit to `size` observations.
 
         So nodes are dense where they have to be: where the curve bends by more than y's error.
+        No row gets less than its `least` level.
         """
-        base = replace(self, levels=0 * self.levels, n_components=law.n_components).turned(law)
+        base = replace(self, levels=0 * self.levels + least, n_components=law.n_components).turned(
+            law
+        )
         found, levels = base.describe(law), base.levels.copy()
         tolerance, rows = (
             min(_TOLERANCE / np.sqrt(size), _LOOSEST) * law.shape.m,
             np.arange(len(levels)),
         )
-        for level in range(1, len(rules(law.shape.m))):
-            finer = replace(base.take(rows), levels=np.full(len(rows), level)).describe(law)
+        while (rows := rows[levels[rows] + 1 < len(rules(law.shape.m))]).size:
+            finer = replace(base.take(rows), levels=levels[rows] + 1).describe(law)
             coarser = Description(*(part[rows] for part in found))
             errors = np.abs(finer.log_density - coarser.log_density)
             errors += np.abs(finer.below - coarser.below) * (base.readings.kinds[rows] != GAP)
@@ -138,9 +143,7 @@ class CurveLikelihood:
             beyond &= base.readings.kinds[rows] == MEASURED
             rough = (errors > tolerance) & ~beyond
             rows = rows[rough]
-            if not rows.size:
-                break
-            levels[rows] = level
+            levels[rows] += 1
             for part, new in zip(found, finer, strict=True):
                 part[rows] = new[rough]
         return replace(base, levels=levels), found

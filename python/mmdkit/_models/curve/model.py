@@ -1,6 +1,6 @@
 """A curve as the engine fits it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from ..._engine.estimates import Named, Quantities, Scale
 from ..._engine.losses import LikelihoodLoss
 from ..._measurement.measurement import Measurement
 from ..._resistant.background import MOST_OUTLIERS, fit_log_odds, most_outliers, without_near_rings
-from ..._typing import Bools, Floats
+from ..._typing import Bools, Floats, Ints
 from .ascent import Summit, climb, damping, inverse_root, pressed
 from .far import FarCovariates
 from .law import CurveLaw
@@ -24,9 +24,10 @@ from .profile import Profile
 
 # The gain in log likelihood that the last climb may leave. With exact covariates it is cheap to go
 # on, and to match least squares digit for digit.
-_SUMMIT, _EXACT_SUMMIT = 1e-5, 1e-11
+_SUMMIT, _EXACT_SUMMIT = 1e-4, 1e-11
 # Times the solver's tolerance. A kink in the curve leaves the gradient a jump from zero.
 _KINKS, _NUISANCE = 10.0, 50.0
+_LONG_CLIMB, _CLIMBS = 1.0, 3  # a gain in log likelihood, and the most that are made
 _DIFFERENCE = 1e-4  # the step behind the curvature, in √n standard errors
 NO_BACKGROUND = -1e300
 
@@ -78,11 +79,16 @@ class CurveModel:
         return free
 
     def weigh(
-        self, rows: Rows, most: float | None = None, near_rings: bool = True, rough: bool = False
+        self,
+        rows: Rows,
+        most: float | None = None,
+        near_rings: bool = True,
+        rough: bool = False,
+        least: Ints | int = 0,
     ) -> Weighed:
         """For rows that are not far. Given the `most` outliers, the background is fitted too."""
         likelihood = CurveLikelihood.of(self.law, self.measurement.corrected(rows)[0])
-        likelihood, found = likelihood.refined(self.law, 1 if rough else self.size)
+        likelihood, found = likelihood.refined(self.law, 1 if rough else self.size, least)
 
         def under(additive: bool) -> Weighed:
             (cells, density), log_odds = likelihood.background(found, additive), self.log_odds
@@ -91,7 +97,8 @@ class CurveModel:
                 log_odds = fit_log_odds(cells, ratios, rows, most) if most else None
             if log_odds is None:
                 return Weighed(likelihood, np.full(len(rows), NO_BACKGROUND), found, None)
-            if not near_rings or self.measurement.strong:  # which skews the rows' own tails
+            # A strong trend in the bars skews the rows' own tails.
+            if not near_rings or self.measurement.strong or self.law.trends:
                 log_odds = without_near_rings(log_odds, 1, round(rows.size))
             return Weighed(likelihood, density + log_odds[cells], found, log_odds, additive)
 
@@ -114,26 +121,25 @@ class CurveModel:
             scores[near] = self.weigh(rows.take(near), rough=True).outlier_scores
         return scores
 
-    def _basis(self, summit: Summit, shares: Floats) -> Floats:
+    def _basis(self, summit: Summit, shares: Floats) -> tuple[Floats, Floats]:
         """(θ, free): about √n standard errors in each of the engine's parameters. They whiten β,
-        whose entries may be all but collinear."""
+        whose entries may be all but collinear. Also gives them with zeros for the directions in
+        which the curve does not change, as derivatives along those are only rounding."""
         law, P = summit.law, summit.law.n_params
         scores = summit.scores * np.sqrt(shares)[:, None]
         ridge = (damping(law) + 1e-30) / self.size
         units = 1 / np.hypot(np.hypot.reduce(scores), np.sqrt(ridge))
         units[P + 1 :] = np.minimum(units[P + 1 :], 10)
         root = inverse_root(scores[:, :P], np.zeros(P))
-        # Directions in which the curve does not change.
         sizes = np.minimum(units[:P], 1e3 * law.curve.sizes(law.params))
-        flat = (
-            sizes[:, None] * linalg.null_space((root / units[:P, None]).T)
-            if root.size
-            else np.diag(sizes)
-        )
+        flat = linalg.null_space((root / units[:P, None]).T) if root.size else np.eye(P)
+        flat = sizes[:, None] * flat.round(8)  # or rounding would tie other parameters to them
         basis = linalg.block_diag(
             np.hstack([root, flat[:, : P - root.shape[1]]]), np.diag(units[P:])
         )
-        return np.asarray(basis[:, self.free])
+        felt = basis.copy()
+        felt[:, root.shape[1] : P] = 0
+        return basis[:, self.free], felt[:, self.free]
 
     def _quantities(
         self, law: CurveLaw, basis: Floats, weighed: Weighed, shares: Floats
@@ -167,6 +173,26 @@ class CurveModel:
         noise = max(np.median(found.sd) ** 2 - law.theta[P], 0) * axes.y_scale**2
         return Quantities(named, scales | {"scatter": Scale(noise, root=True)})
 
+    def _summit(
+        self, weighed: Weighed, control: Control, record: Callable[[Summit], bool]
+    ) -> tuple[CurveLikelihood, Summit]:
+        """A long climb may owe its gain to the errors of rules that suited its start. It is then
+        repeated, with rules that suit its end too."""
+        likelihood, gain = weighed.likelihood, _SUMMIT if self.law.shape.m else _EXACT_SUMMIT
+        logs = np.logaddexp(weighed.description.log_density, weighed.background)
+        start = likelihood.rows.weights @ logs / likelihood.rows.row_weight
+        for left in reversed(range(_CLIMBS)):
+            steps = control.remaining
+            found = climb(likelihood, self.law, weighed.background, self.free, gain, steps, record)
+            if found.log_likelihood < start + _LONG_CLIMB or control.remaining <= 0 or not left:
+                break
+            finer, there = likelihood.refined(found.law, self.size, likelihood.levels)
+            logs = np.logaddexp(there.log_density, weighed.background) - found.log_densities
+            if likelihood.rows.weights @ logs > -_LONG_CLIMB * likelihood.rows.row_weight:
+                break
+            likelihood = finer
+        return likelihood, found
+
     def likelihood(self, data: Dataset, control: Control) -> Problem["CurveModel"]:
         """The engine's parameters are moves from the sample's summit, which is climbed first."""
         sample, near = data.sample, self.far.near(data.sample)
@@ -177,7 +203,7 @@ class CurveModel:
         )
         if sample is data.tidy and weighed.outlier_scores.max() < 0.5:  # so maximum likelihood
             weighed = weighed._replace(background=np.full(len(rows), NO_BACKGROUND), log_odds=None)
-        model, likelihood, background = self.judging_as(weighed), *weighed[:2]
+        model, background = self.judging_as(weighed), weighed.background
 
         def record(summit: Summit) -> bool:
             scatter = np.sqrt(summit.law.theta[self.law.n_params]) * self.law.axes.y_scale
@@ -186,17 +212,9 @@ class CurveModel:
             loss = -summit.log_likelihood * rows.row_weight / total
             return control.record(summit.law.theta, loss, float(shares @ summit.inliers))
 
-        summit = climb(
-            likelihood,
-            self.law,
-            background,
-            self.free,
-            _SUMMIT if self.law.shape.m else _EXACT_SUMMIT,
-            control.remaining,
-            record,
-        )
+        likelihood, summit = self._summit(weighed, control, record)
         model = replace(model, profile=Profile(likelihood, background, self.free, summit))
-        law, basis = summit.law, self._basis(summit, shares)
+        law, (basis, felt) = summit.law, self._basis(summit, shares)
         bounded = pressed(law, shares @ summit.scores)
 
         def at(moves: Floats) -> CurveLaw:
@@ -208,7 +226,7 @@ class CurveModel:
             return likelihood.scores(at(moves), background)
 
         def mean(weights: Floats, total: float, found: tuple[Floats, Floats, Floats]) -> Floats:
-            gradient = np.where(bounded, 0, weights @ found[2]) @ basis
+            gradient = np.where(bounded, 0, weights @ found[2]) @ felt
             return np.asarray(
                 np.hstack([weights @ found[0], gradient, total - weights @ found[1]]) / total
             )
@@ -224,9 +242,9 @@ class CurveModel:
 
         def information(moves: Floats) -> tuple[Floats, Floats]:
             scores = np.zeros((len(sample), basis.shape[1]))
-            scores[near] = scored(moves)[2] @ basis
-            changes = likelihood.gradient_changes(at(moves), background, _DIFFERENCE * basis.T)
-            hessian = -changes @ basis / (_DIFFERENCE * total)
+            scores[near] = scored(moves)[2] @ felt
+            changes = likelihood.gradient_changes(at(moves), background, _DIFFERENCE * felt.T)
+            hessian = -changes @ felt / (_DIFFERENCE * total)
             hessian = (hessian + hessian.T) / 2 + np.diag(damping(law) @ basis**2 / self.size)
             outer = (scores.T * sample.weights) @ scores / total
             hessian = _concave(

@@ -2,12 +2,12 @@
 
 The curvature at the summit says little of a parameter that the data barely determine, such as the
 place of a faint peak. So each is held four standard errors away while the others are refitted. If
-the data do not reject that at 1%, its error is a quarter of the distance at which they do.
+the data do not reject that at 0.1%, its error is a quarter of the distance at which they do.
 """
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -20,8 +20,7 @@ from .law import CurveLaw
 from .likelihood import CurveLikelihood
 from .valley import Valley
 
-# If a parameter is all but free, or on a bound, chance has had more ways to fit: a lower level.
-_LEVEL, _IRREGULAR_LEVEL = 0.01, 0.001
+_LEVEL = 0.001
 _ERRORS = 4.0
 _GROWTH, _WIDENINGS = 2.5, 4  # beyond these, a parameter is not identified
 _FAR_OFF = 6.0  # times the fall that rejects: twice what the curvature predicts
@@ -34,7 +33,6 @@ class Profile:
     background: Floats
     free: Bools
     summit: Summit
-    level: float = _LEVEL
 
     @cached_property
     def _inverse(self) -> Floats:
@@ -51,7 +49,7 @@ class Profile:
         rows = self.likelihood.rows
         n = max(float(rows.weights @ self.summit.inliers) / rows.row_weight, 1.0)
         dof = max(n - self.summit.law.n_params, 1.0)
-        return float(n / 2 * np.log1p(special.stdtrit(dof, self.level / 2) ** 2 / dof))
+        return float(n / 2 * np.log1p(special.stdtrit(dof, _LEVEL / 2) ** 2 / dof))
 
     def _refit(self, theta: Floats, free: Bools) -> Summit | None:
         """As far as it takes to tell whether the data reject what is held."""
@@ -82,14 +80,14 @@ class Profile:
         theta[:P] = self._valley.match(theta[:P], self._valley.values, free[:P], _STEPS)
         return min(found, self._refit(theta, free), key=self._fallen)
 
-    def _rivals(self, candidates: Sequence[Floats]) -> Iterator[Floats]:
+    def _rivals(self, candidates: Sequence[Floats], errors: Floats) -> Iterator[Floats]:
         """How far other curves reach that the data do not reject, from these values of β."""
         law = self.summit.law
         for params in candidates:
             rival = self._refit(np.append(params, law.theta[law.n_params :]), self.free)
             if rival and self._fallen(rival) < 1:
                 reach = np.abs(self._valley.nearest_alias(rival.law.params) - law.params)
-                if self.level == _IRREGULAR_LEVEL:  # it has a range of its own
+                if (reach > _ERRORS * errors).any():  # another basin has a range of its own
                     variances = np.diag(first_inverse(self.likelihood, rival, self.free))
                     reach += 2 * np.sqrt(variances[: law.n_params])
                 yield reach
@@ -99,31 +97,29 @@ class Profile:
         before = law = self.summit.law
         for _ in range(_WIDENINGS):
             value = np.clip(law.params[j] + step, law.curve.low[j], law.curve.high[j])
-            distance = abs(value - law.params[j])
-            if distance < 0.999 * reaches[j]:  # a bound is nearer
-                return
+            distance, bounded = abs(value - law.params[j]), value != law.params[j] + step
+            if distance < 0.999 * reaches[j]:  # a bound is nearer, or the step is lost in rounding
+                if bounded:
+                    return
+                break
             found = self._held(j, value, before)
             if found is None or self._fallen(found) > 1:
-                if before is not law:  # between the two, where a parabola would cross
-                    reaches[j] = max(reaches[j], distance / np.sqrt(self._fallen(found)))
+                # Between the two, where a parabola would cross. Beside a bound it is none.
+                if before is not law:
+                    share = 1 if bounded else 1 / np.sqrt(self._fallen(found))
+                    reaches[j] = max(reaches[j], share * distance)
                 return
             before, step = found.law, step * _GROWTH
             np.maximum(reaches, np.abs(before.params - law.params), out=reaches)
-            if value in (law.curve.low[j], law.curve.high[j]):
+            if bounded:
                 return
         reaches[j] = np.inf
 
     def widened(self, errors: Floats, candidates: Sequence[Floats]) -> Floats:
         """The standard errors of β: these, unless the profile or a candidate says more."""
-        law, reaches = self.summit.law, _ERRORS * errors
-        ends = (law.params <= law.curve.low) | (law.params >= law.curve.high)
-        reaches = np.max([reaches, *self._rivals(candidates)], axis=0)
+        reaches = _ERRORS * np.where(errors > 0, errors, np.inf)
+        reaches = np.max([reaches, *self._rivals(candidates, errors)], axis=0)
         for j, side in itertools.product(range(len(errors)), (-1, 1)):
-            if (
-                self.level == _LEVEL
-                and (ends | (reaches > _GROWTH * _ERRORS * errors) | np.isinf(reaches)).any()
-            ):
-                return replace(self, level=_IRREGULAR_LEVEL).widened(reaches / _ERRORS, candidates)
             if 0 < reaches[j] < np.inf:
                 self._walk(j, side * reaches[j], reaches)
         return np.asarray(reaches / _ERRORS)

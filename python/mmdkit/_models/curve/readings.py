@@ -5,6 +5,7 @@ are left to the core, which has them in closed form.
 """
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -14,13 +15,14 @@ from scipy.optimize import nnls
 
 from ..._data.coordinates import FAR, Coordinates, clip_far
 from ..._data.rows import Rows
-from ..._input.marks import GAP, LOWER, UPPER
+from ..._input.marks import GAP, LOWER, MEASURED, UPPER
 from ..._measurement.nodes import law_nodes
+from ..._measurement.trend import Curve
 from ..._typing import Bools, Floats, Ints
 
 # Gaussians that stand for a noise law, a column and in all. Only x's cost calls of the curve.
 _X_NODES, _Y_NODES = (5, 16), (8, 8)
-_SPLIT_NODES, _SKEWS = 3, np.linspace(0, 1, 21)
+_SPLIT_NODES, _TREND_NODES, _SKEWS = 3, 5, np.linspace(0, 1, 41) ** 2
 # In a column's spreads: the error bar of a gap, and the least one, which keeps a term's root real.
 _GAP_BAR, _LEAST_BAR = 1e3, 1e-5
 _LIMIT_REACH = 4.0  # spreads past the middle of a column, to which a limit's readings extend
@@ -45,28 +47,47 @@ class Readings(NamedTuple):
         return Readings(first, self.kinds[rows], *(part[at] for part in self[2:]))
 
 
-@functools.cache
-def _split_table() -> Floats:
-    """(3, skews, nodes): the weights, means and variances that EM fits to split normal laws."""
-    skews, z = _SKEWS[:, None], np.linspace(-5, 5, 100)
-    points, masses = z * (1 + np.sign(z) * skews), np.exp(-(z**2) / 2) * (1 + np.sign(z) * skews)
-    points, masses = points[..., None], (masses / masses.sum(axis=1, keepdims=True))[..., None]
-    means = (skews * np.linspace(0.3, 2.5, _SPLIT_NODES))[:, None]
-    weights, variances = np.full_like(means, 1 / _SPLIT_NODES), np.ones_like(means)
+def _fitted_gaussians(points: Floats, masses: Floats, means: Floats, sds: Floats) -> Floats:
+    """(3, laws, nodes): the weights, means and variances that EM fits to laws on these points."""
+    points, masses = points[..., None], masses[..., None]
+    means, variances = means[:, None], sds[:, None] ** 2
+    weights = np.ones_like(means)
     for _ in range(100):
-        shares = weights * np.exp(-((points - means) ** 2) / variances / 2) / np.sqrt(variances)
-        shares *= masses / shares.sum(axis=2, keepdims=True)
+        logs = np.log(weights / np.sqrt(variances)) - (points - means) ** 2 / variances / 2
+        shares = special.softmax(logs, axis=2) * masses
         weights = shares.sum(axis=1, keepdims=True)
         means = np.sum(shares * points, axis=1, keepdims=True) / weights
         variances = np.sum(shares * (points - means) ** 2, axis=1, keepdims=True) / weights
     return np.array([weights, means, variances])[:, :, 0]
 
 
-def _split_normal(skews: Floats) -> tuple[Floats, Floats, Floats]:
-    """Gaussians for the law with its mode at zero and sds 1 ± skew, each (n, nodes)."""
+@functools.cache
+def _split_table() -> Floats:
+    """For the laws with their mode at zero and sds 1 ± skew."""
+    skews, z = _SKEWS[:, None], np.linspace(-5, 5, 100)
+    points, masses = z * (1 + np.sign(z) * skews), np.exp(-(z**2) / 2) * (1 + np.sign(z) * skews)
+    means = skews * np.linspace(0.3, 2.5, _SPLIT_NODES)
+    return _fitted_gaussians(
+        points, masses / masses.sum(axis=1, keepdims=True), means, 1 + 0 * means
+    )
+
+
+@functools.cache
+def _trend_table() -> Floats:
+    """For the likelihood of a true value u bars above its measurement, if the real bar there is
+    exp(skew · u) times as large."""
+    skews, v = _SKEWS[:, None], np.linspace(-2.3, 4.5, 140)
+    u = np.sinh(v) + 0 * skews
+    masses = np.exp(-((u * np.exp(-skews * u)) ** 2) / 2 - skews * u) / np.sqrt(2 * np.pi)
+    sds = 1 + np.sqrt(skews) * (np.geomspace(1, 8, _TREND_NODES) - 1.5)
+    return _fitted_gaussians(u, masses * np.cosh(v) * (v[1] - v[0]), 2 * (sds - 1), sds)
+
+
+def _looked_up(table: Floats, skews: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each (n, nodes). A negative skew gives the mirror image."""
     weights, means, variances = (
         np.column_stack([np.interp(np.abs(skews), _SKEWS, node) for node in part.T])
-        for part in _split_table()
+        for part in table
     )
     return weights, means * np.sign(skews)[:, None], variances
 
@@ -105,8 +126,8 @@ class _Gaussians:
         new.covariances[which[at], j, j] = variances.ravel()
         return new
 
-    def skewed(self, j: int, skews: Floats, which: Bools) -> "_Gaussians":
-        weights, means, variances = _split_normal(skews[self.rows[which]])
+    def skewed(self, j: int, table: Floats, skews: Floats, which: Bools) -> "_Gaussians":
+        weights, means, variances = _looked_up(table, skews[self.rows[which]])
         own = self.covariances[which, j, j][:, None]
         return self.split(j, which, weights, np.sqrt(own) * means, own * variances)
 
@@ -151,8 +172,11 @@ def _noise(rows: Rows, scales: Floats, largest: Floats, fineness: tuple[int, int
     )
 
 
-def read_rows(rows: Rows, coordinates: Coordinates, y_scale: float, y_floor: float) -> Readings:
-    """For rows of the noisy covariates and y. `y_floor` is the sd that an exact y is given."""
+def read_rows(
+    rows: Rows, coordinates: Coordinates, y_scale: float, y_floor: float, trends: Sequence[Curve]
+) -> Readings:
+    """For rows of the noisy covariates and y. `y_floor` is the sd that an exact y is given.
+    `trends` are of bars that were worked out from independent Gaussian measurements."""
     (n, d), marks = rows.values.shape, rows.marks
     m, spreads = d - 1, np.hypot.reduce(coordinates.inverse, axis=1, initial=0)
     scales, largest = np.append(spreads, y_scale), np.append(np.full(m, _GAP_BAR), FAR)
@@ -168,10 +192,24 @@ def read_rows(rows: Rows, coordinates: Coordinates, y_scale: float, y_floor: flo
         values = clip_far((covariates.values - coordinates.origin) / spreads)
         for j in range(m):
             if marks.skews is not None and marks.skews[:, j].any():
-                found = found.skewed(j, marks.skews[:, j], marks.skews[found.rows, j] != 0)
+                found = found.skewed(
+                    j, _split_table(), marks.skews[:, j], marks.skews[found.rows, j] != 0
+                )
             found = found.incomplete(j, marks.kinds[:, j].astype(np.intp), values[:, j])
         if marks.skews is not None and marks.skews[:, m].any():
-            own = own.skewed(0, marks.skews[:, m], np.ones(len(own.rows), dtype=bool))
+            own = own.skewed(
+                0, _split_table(), marks.skews[:, m], np.ones(len(own.rows), dtype=bool)
+            )
+
+    for trend in trends:
+        assert rows.noise is not None
+        sds = np.broadcast_to(rows.noise.bars.sds[:, trend.column], n)
+        skews = sds * trend.slope(rows.values[:, trend.column], sds)
+        skews = skews if marks is None else skews * (marks.kinds[:, trend.column] == MEASURED)
+        if trend.column < m:
+            found = found.skewed(trend.column, _trend_table(), skews, found.rows >= 0)
+        else:
+            own = own.skewed(0, _trend_table(), skews, own.rows >= 0)
 
     at, to_z = found.rows, coordinates.map * spreads
     noise = found.covariances[:, :m, :m] + _LEAST_BAR**2 * np.eye(m)

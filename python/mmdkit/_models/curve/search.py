@@ -1,49 +1,43 @@
 """Finds a curve's pilot: its basin, the form of its scatter, and the law of its covariates."""
 
 from dataclasses import replace
-from itertools import compress
 
 import numpy as np
-from scipy import special
 
-from ..._data.coordinates import Coordinates, clip_far
+from ..._data.coordinates import Coordinates
 from ..._data.dataset import Dataset
 from ..._data.rows import Rows
 from ..._engine.control import Control
 from ..._engine.score_test import score_test
 from ..._input.marks import MEASURED
-from ..._resistant.background import most_outliers
-from ..._resistant.design import least_squares, leverage_weights, whiten
+from ..._measurement.measurement import Measurement
+from ..._resistant.background import CELL_CHARGE, FEW_OUTLIERS, most_outliers
+from ..._resistant.design import whiten
 from ..._resistant.scale import centre_and_scale, grid_step, median
 from ..._typing import Bools, Floats
 from ..mixture.likelihood import NoisyMixture
+from ..mixture.model import MixtureModel
 from ..mixture.parameters import Mixture
+from ..mixture.pilot import find_mixture
 from ..mixture.quantities import mixture_quantities
-from ..mixture.search import find_mixture, search_rows
-from ..mixture.starts import mixture_start
+from ..mixture.search import search_rows
+from ..mixture.starts import covariate_start
 from .ascent import Summit, climb
+from .basin import best_candidate, with_response
 from .domain import Domain
 from .far import FarCovariates
-from .function import CurveFunction, Undefined
+from .function import CurveFunction
 from .law import Axes, CurveLaw
-from .likelihood import CurveLikelihood
 from .model import NO_BACKGROUND, CurveModel, Weighed
-from .start import OUTLIER_SHARE, Calibrated, Candidate, neighbour_density
-from .trend import repiloted, with_trend
-
-_HOPELESS = 0.1  # in log likelihood a row: so far behind, the start's own candidate is not refined
+from .trend import can_read_trends, reading_trends, repiloted, with_trend
 
 _NEAR_SUMMIT, _STEPS = 0.02, 40  # of the climbs in a search
-_REJECTION = 0.001  # the level at which a candidate loses to one further from the start
 _FINEST = 1e-9  # of y's spread
-_RIVALS = 5
 _ROUNDS = 6  # of fitting the background and then the curve
 _FALSE_ALARMS = 0.01  # the chance that a constant scatter is taken to vary
 _ROWS_A_SLOPE = 10  # distinct ones, with fewer of which that test cannot be trusted
 # Each component costs calls of the curve, and x shows more only where its noise hardly matters.
 _MOST_COMPONENTS, _ROWS_A_COMPONENT = 6, 30
-# With this few outliers a fit to all rows is tried too, against a charge for each ring in use.
-_FEW_OUTLIERS, _RING_CHARGE = 12, 3.0
 _DOMAIN_BARS = 6.0  # how far Gaussian noise can put a measurement outside the curve's domain
 
 
@@ -67,106 +61,24 @@ def check_domain(curve: CurveFunction, axes: Axes, rows: Rows, far: FarCovariate
         raise ValueError(f"the result of {curve.label} is infinite at the start; choose another")
 
 
+def _mixture(rows: Rows, size: int | None, pairing: str, control: Control) -> MixtureModel:
+    """Of equally weighted rows, whatever the curve."""
+    start, data = covariate_start(rows.recentred(), whiten(rows.covariates)), Dataset.of(rows)
+    return find_mixture(data, [start], size, mixture_quantities, pairing, None, control)
+
+
 def _covariate_law(rows: Rows, size: int | None, control: Control) -> NoisyMixture:
-    """Of the measured covariates alone, for equally weighted rows."""
-    m, exact = rows.values.shape[1] - 1, whiten(rows.covariates)
-    rows, u = rows.select(np.arange(m)), exact(rows.covariates)
-    shift, nothing = np.zeros((m, u.shape[1])), np.empty(0)
+    m = rows.values.shape[1] - 1
     if m == 0:
+        exact, nothing = whiten(rows.covariates), np.empty(0)
+        shift = np.zeros((0, exact.basis.shape[1]))
         coordinates = Coordinates(nothing, np.eye(0), shift, exact.centre, exact.basis, nothing)
         mixture = Mixture(np.ones(1), np.zeros((1, 0)), np.zeros((1, 0, 0)), nothing, shift)
         return NoisyMixture(coordinates, mixture, nothing)
-    if shift.size:
-        weights = leverage_weights(np.hstack([rows.values, rows.covariates]))
-        design = exact.with_intercept(rows.covariates)
-        shift = least_squares(design, rows.values - median(rows.values), weights)[1:].T
-    start = mixture_start(replace(rows, values=rows.values - u @ shift.T).recentred())
-    start = replace(
-        start,
-        coordinates=replace(start.coordinates, shift=shift, centre=exact.centre, basis=exact.basis),
-        mixture=replace(start.mixture, shift=0 * shift),
-    )
-
-    def found(size: int | None) -> NoisyMixture:
-        data = Dataset.of(rows)
-        return find_mixture(data, [start], size, mixture_quantities, "paired", None, control).law
-
-    law = found(size)
-    return law if size or len(law.mixture.weights) <= _MOST_COMPONENTS else found(_MOST_COMPONENTS)
-
-
-def _complete(rows: Rows, needed: int) -> Rows:
-    """The rows without gaps or limits in y, if they are enough."""
-    if rows.marks is None:
-        return rows
-    complete = np.flatnonzero(rows.marks.kinds[:, -1] == MEASURED)
-    return rows.take(complete) if len(complete) >= needed else rows
-
-
-def _best_candidate(
-    curve: CurveFunction, axes: Axes, covariates: NoisyMixture, rows: Rows, scatter: float | None
-) -> tuple[CurveLaw, list[Floats]]:
-    """Least squares proposes, and a likelihood with y's own law for outliers decides. Also gives
-    the parameters of the other candidates that came close."""
-    rows = _complete(rows, len(curve.names) + 2)
-    plain, m, spread = (
-        rows.with_gaussian_noise(),
-        covariates.mixture.means.shape[1],
-        axes.y_extent[1],
-    )
-    x = covariates.moments(plain.select(np.arange(m)))[0] if m else rows.values[:, :0]
-    y = clip_far(plain.values[:, -1] / spread)
-    noise = 0 * y + (
-        0 if plain.noise is None else clip_far(plain.noise.bars.sds[:, -1] / spread) ** 2
-    )
-    noise = np.where(noise > 0, noise, (axes.y_floor / spread) ** 2)
-    calibrated = Calibrated(curve, axes, axes.table(x, rows.covariates), y, noise)
-    candidates, anchored = calibrated.candidates(), calibrated.anchored()
-    candidates += anchored
-    merits = np.array(list(map(calibrated.merits, candidates)))
-    overall = merits.sum(axis=1)
-    leaders = np.argsort(-overall)[:_RIVALS].tolist()
-    bulk = calibrated.bulk([candidates[i] for i in leaders[:3]] + anchored)
-    own = [0] * int(overall[0] > overall.max() - _HOPELESS * len(y)) + [len(merits) - 1] * len(
-        anchored
-    )
-    finalists = sorted({*own, leaders[0], *np.argsort(-merits @ bulk)[:2].tolist()})
-    scale = float(np.sqrt(median(candidates[overall.argmax()].variances)))
-    axes = replace(axes, y_scale=float(scale * spread))
-
-    def law_of(candidate: Candidate) -> CurveLaw:
-        excess = (candidate.variances - noise)[0] / scale**2
-        variance = excess / 2 if scatter is None else (scatter / axes.y_scale) ** 2
-        theta = np.r_[candidate.params, variance, np.zeros(sum(axes.coordinates.shift.shape))]
-        return CurveLaw(curve, axes, 1, theta, candidate.steps).with_mixture(covariates.mixture)
-
-    laws = [law_of(candidates[i]) for i in finalists]
-    likelihood = CurveLikelihood.of(laws[0], plain, level=int(m == 1))
-    background = neighbour_density(y / scale, 1e-9 / scale) + np.log(OUTLIER_SHARE)
-    background += likelihood.describe(laws[0]).log_x_density
-    free = np.arange(len(laws[0].theta)) < len(curve.names) + (scatter is None)
-    summits = []
-    for law in laws:
-        try:
-            summits.append(climb(likelihood, law, background, free, 5 * _NEAR_SUMMIT, _STEPS // 3))
-        except Undefined:
-            if law is laws[-1] and not summits:
-                raise
-    # Remote rows only choose among curves that the others cannot tell apart.
-    margin = special.chdtri(len(curve.names), _REJECTION) / 2
-    for counted in (bulk, np.ones(len(y))):
-        totals = np.array([summit.log_densities @ counted for summit in summits])
-        summits = list(compress(summits, totals >= totals.max() - margin))
-    sizes = curve.sizes(curve.start)
-    best, *others = sorted(
-        (summit.law for summit in summits),
-        key=lambda law: np.abs((law.params - curve.start) / sizes).sum(),
-    )
-    runners = [i for i in leaders if i not in finalists]
-    close = [candidates[i].params for i in runners if overall[i] > overall.max() - margin]
-    return best, [candidate.params for candidate in anchored] + [
-        law.params for law in others
-    ] + close
+    law = _mixture(rows := rows.select(np.arange(m)), size, "paired", control).law
+    if size is None and len(law.mixture.weights) > _MOST_COMPONENTS:
+        return _mixture(rows, _MOST_COMPONENTS, "paired", control).law
+    return law
 
 
 def _varies(summit: Summit, free: Bools, weights: Floats) -> bool:
@@ -195,7 +107,7 @@ def _taking_back(weighed: Weighed, summit: Summit, free: Bools) -> CurveLaw:
     likelihood = weighed.likelihood
     cells, size = likelihood.background(weighed.description)[0], likelihood.rows.size
     charge, outliers = (
-        _RING_CHARGE * size / max(size - 2 * summit.law.n_params, 2),
+        CELL_CHARGE * size / max(size - 2 * summit.law.n_params, 2),
         summit.inliers < 0.5,
     )
     for cell in np.unique((cells[outliers] + 1) // 2)[::-1]:
@@ -218,11 +130,12 @@ def _settled(
     model: CurveModel, rows: Rows, most: float, choose_scatter: bool, grow: bool, control: Control
 ) -> CurveModel:
     """Fits the background and the curve in turn, and adds what the rows ask for."""
-    weights = rows.weights / rows.row_weight
+    weights, levels = rows.weights / rows.row_weight, np.zeros(len(rows), np.intp)
     for attempt in range(_ROUNDS):
         control.show(components=model.law.n_components)
-        weighed = model.weigh(rows, most, near_rings=attempt > 0, rough=True)
-        likelihood, background = weighed[:2]
+        weighed = model.weigh(rows, most, near_rings=attempt > 0, rough=True, least=levels)
+        # A climb makes use of a rule's errors, so no rule gets coarser again.
+        (likelihood, background), levels = weighed[:2], weighed.likelihood.levels
         before = weights @ np.logaddexp(weighed.description.log_density, background)
         summit = climb(likelihood, model.law, background, model.free, _NEAR_SUMMIT, _STEPS)
         if choose_scatter and not model.varying and _varies(summit, model.free, weights):
@@ -242,9 +155,19 @@ def _settled(
                 model, summit = replace(model, law=tried.law), tried
         if summit.log_likelihood - before < 1:
             break
-    if weighed.log_odds is not None and 0.5 < weights @ (1 - summit.inliers) < _FEW_OUTLIERS:
+    if weighed.log_odds is not None and 0.5 < weights @ (1 - summit.inliers) < FEW_OUTLIERS:
         return replace(model, law=_taking_back(weighed, summit, model.free))
     return model
+
+
+def _axes(curve: CurveFunction, rows: Rows, noisy: Bools, covariates: NoisyMixture) -> Axes:
+    y = rows.values[with_response(rows, 1), -1:]
+    (centre, spread), middle = centre_and_scale(y), np.empty(len(noisy))
+    middle[noisy], middle[~noisy] = median(rows.values[:, :-1]), median(rows.covariates)
+    # Rounded responses would let a curve through some of them fit with no scatter at all.
+    floor = max(grid_step(y[:, 0]) / np.sqrt(12), _FINEST * spread[0])
+    domain = Domain.find(curve, noisy, middle, centre_and_scale(rows.values[:, :-1])[1])
+    return Axes(domain, covariates.coordinates, (centre[0], spread[0]), spread[0], floor)
 
 
 def find_curve(
@@ -257,34 +180,47 @@ def find_curve(
     control: Control,
 ) -> CurveModel:
     """For rows of the noisy covariates and y, given the exact ones. `size` is the mixture's."""
-    rows = search_rows(data.sample)
+    rows, held = search_rows(data.sample), None if isinstance(scatter, str) else scatter
     far = FarCovariates() if control.inlier_fraction == 1 else FarCovariates.among(rows)
-    rows = rows.take(far.near(rows))
-    covariates, measured = _covariate_law(rows, size, control), _complete(rows, 1)
-    centre, spread = centre_and_scale(measured.values[:, -1:])
-    middle = np.empty(len(noisy))
-    middle[noisy], middle[~noisy] = median(rows.values[:, :-1]), median(rows.covariates)
-    # Rounded responses would let a curve through some of them fit with no scatter at all.
-    floor = max(grid_step(measured.values[:, -1]) / np.sqrt(12), _FINEST * spread[0])
-    domain = Domain.find(curve, noisy, middle, centre_and_scale(rows.values[:, :-1])[1])
-    axes = Axes(domain, covariates.coordinates, (centre[0], spread[0]), spread[0], floor)
-    check_domain(curve, axes, data.rows or data.sample, far)
-
-    held = None if isinstance(scatter, str) else scatter
-    law, rivals = _best_candidate(curve, axes, covariates, rows, held)
-    model = CurveModel(law, far, data.sample.size, held is not None, rivals, scatter == "varying")
     most, grow = most_outliers(control.inlier_fraction), size is None and bool(noisy.any())
     choose = scatter == "auto" and len(data.sample) >= _ROWS_A_SLOPE * (len(noisy) + 1)
-    model = _settled(model, rows, most, choose, grow, control)
-    # Where most rows are outliers, a few lie on any curve by chance, with the leverage to hold it.
-    if most and (wider := far.with_spoiled(rows, model.outlier_scores(rows))) is not far:
-        model = replace(model, far=wider)
-        rows = rows.take(model.far.near(rows))
-        model = _settled(model, rows, most, choose, False, control)
-    if noise_pairing == "auto" and rows.varied_noise:
-        corrected = with_trend(model, rows)
-        if corrected is not model:
-            model = _settled(corrected, rows, most, choose, False, control)
-            if model.measurement.strong:  # whose corrections depend on the fit
-                model = _settled(repiloted(model), rows, most, False, False, control)
-    return model
+
+    def settled(model: CurveModel, choose: bool = choose, grow: bool = False) -> CurveModel:
+        return _settled(model, rows.take(model.far.near(rows)), most, choose, grow, control)
+
+    def found(far: FarCovariates, measurement: Measurement) -> CurveModel:
+        near = rows.take(far.near(rows))
+        corrected = measurement.corrected(near)[0]
+        # Corrected rows can show components that are not there.
+        covariates = _covariate_law(corrected, size or (1 if measurement.curves else None), control)
+        axes = _axes(curve, near, noisy, covariates)
+        check_domain(curve, axes, data.rows or data.sample, far)
+        law, rivals, missed = best_candidate(curve, axes, covariates, corrected, held)
+        far = far.with_spoiled(near, missed)  # or the curve could yet bend to them
+        model = CurveModel(
+            law, far, data.sample.size, held is not None, rivals, scatter == "varying"
+        )
+        model = replace(model, measurement=measurement)
+        model = settled(reading_trends(model) if can_read_trends(rows) else model, grow=grow)
+        # Where most rows are outliers, a few lie on any curve by chance, and can hold it there.
+        near = rows.take(far.near(rows))
+        outliers = model.outlier_scores(near) > 0.5 if most else np.zeros(len(near), dtype=bool)
+        wider = far.with_spoiled(near, outliers)
+        if np.delete(outliers, wider.near(near)).all():  # no row that counts would go
+            return model
+        return settled(replace(model, far=wider))
+
+    model = found(far, Measurement())
+    if noise_pairing != "auto" or not rows.varied_noise:
+        return model
+    near = rows.take(model.far.near(rows))
+    if (corrected := with_trend(model, near)) is model:
+        return model
+    trend = corrected.measurement
+    if not trend.indicators and any(each.far_reaching for each in trend.curves):
+        # The paired fit may be far off, and rows that it corrected would only confirm it.
+        plain = _mixture(near, None, "auto", control)
+        model = found(far, replace(trend, pilot=plain.measurement.pilot or plain.law))
+    else:
+        model = settled(corrected)
+    return settled(repiloted(model), False) if model.measurement.strong else model

@@ -8,10 +8,10 @@ import numpy as np
 from ..._data.rows import Rows
 from ..._input.marks import GAP, Marks
 from ..._measurement.measurement import Measurement, Pilot
-from ..._measurement.trend import Evidence, _fit_curve, find_trends
+from ..._measurement.trend_search import Evidence, find_trends
 from ..._resistant.design import whiten
 from ..._typing import Floats
-from ..mixture.likelihood import BarLines
+from ..mixture.bar_lines import BarLines
 from .law import CurveLaw
 from .likelihood import CurveLikelihood
 from .model import CurveModel
@@ -48,6 +48,23 @@ def repiloted(model: CurveModel) -> CurveModel:
     return replace(model, measurement=replace(model.measurement, pilot=pilot))
 
 
+def can_read_trends(rows: Rows) -> bool:
+    """Readings multiply from column to column, so more than one noisy covariate is too dear."""
+    noise, marks = rows.noise, rows.marks
+    plain = noise is not None and noise.gaussian and not noise.bars.correlated
+    return plain and rows.values.shape[1] <= 2 and (marks is None or not marks.limits.any())
+
+
+def reading_trends(model: CurveModel) -> CurveModel:
+    """With its strong trends in the likelihood, so that no pilot has a say in them."""
+    curves = model.measurement.curves
+    return replace(
+        model,
+        law=replace(model.law, trends=tuple(curve for curve in curves if curve.strong)),
+        measurement=replace(model.measurement, curves=tuple(c for c in curves if not c.strong)),
+    )
+
+
 def with_trend(model: CurveModel, rows: Rows) -> CurveModel:
     """The model as it is, unless the error bars of these equally weighted rows follow the value."""
     law, pilot = model.law, _Posterior(model.law)
@@ -60,14 +77,8 @@ def with_trend(model: CurveModel, rows: Rows) -> CurveModel:
     if known.size:
         known = np.column_stack([known, whiten(priors[:, -1:])(priors[:, -1:])])
     curves, indicators = find_trends(
-        rows, Evidence(means, means - priors, variances, known, model.size)
+        rows, Evidence(means, means - priors, variances, known, model.size, response=True)
     )
-    # A bar that follows the true y tells of the scatter too, which the mixture cannot take in.
-    if indicators and indicators[-1].column == law.shape.m:
-        sds, y = rows.noise.bars.sds[:, -1], means[:, -1]
-        at = np.flatnonzero((sds > 0) & (sds <= indicators.pop().limits[1]))
-        base = np.column_stack([np.ones(len(at)), known[at]])
-        curves.append(_fit_curve(law.shape.m, y[at], np.log(sds[at] / sds[at[0]]), base, False)[0])
     if not curves and not indicators:
         return model
     measurement = Measurement(None, tuple(curves), tuple(indicators), cast(Pilot, pilot))

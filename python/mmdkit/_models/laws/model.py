@@ -23,7 +23,7 @@ from ..._typing import Floats, Ints
 from ...kernels import Gaussian, Kernel, Sum
 from ...models._base import Params
 from ...models._univariate import Univariate
-from ..mixture.search import find_measurement
+from ..mixture.pilot import find_measurement
 from .clumps import clump_fences
 from .edges import widened
 from .integers import profile_errors, robust_deviance, search_integers
@@ -122,7 +122,7 @@ class LawModel:
 
     def completion(self, params: Params) -> Completion:
         pooled = self.measurement.pool is not None
-        return Completion(law_draws(self.law, params), self.selection, pooled, 0)
+        return Completion(law_draws(self.law, params), self.selection, pooled, 0, even=True)
 
     def mmd(self, data: Dataset, control: Control) -> Problem["LawModel"]:
         nodes, fences = self.nodes, []

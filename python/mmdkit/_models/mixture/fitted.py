@@ -165,16 +165,22 @@ class FittedMixture:
         own = self.log_density(rows, sharp=False) + log_selected + np.log1p(-_SCORE_BACKGROUND)
         return float(np.average(np.logaddexp(own, broad), weights=rows.weights))
 
-    def swamped(self, rows: Rows) -> Bools:
+    def swamped(self, rows: Rows, about_origin: bool = False) -> Bools:
         """For each mixture column, whether its own latent variance is lost in the noise.
 
-        With none, its estimate would have a standard error of about √(2/n) noise variances.
+        With none, its estimate would have a standard error of about √(2/n) noise variances. A line
+        through the origin also has the mean to go by, as far as exact covariates do not explain it.
         """
         coordinates, mixture = self.law.coordinates, self.law.mixture
         m = mixture.means.shape[1]
         if rows.noise is None or m == 0:
             return np.zeros(m, dtype=bool)
         total, block = mixture.moments()[1][:m, :m], coordinates.map[:m, :m]
+        if about_origin:
+            u = coordinates.whitened(rows.covariates)
+            rest = 1 - u @ np.linalg.lstsq(u, np.ones(len(u)))[0]
+            mean = mixture.moments()[0][:m]
+            total = total + np.outer(mean, mean) * np.mean(rest**2)
         if mixture.line.size:  # a slope needs variance that the other covariates do not share
             signal = 1 / np.einsum(
                 "ij,ij->j",

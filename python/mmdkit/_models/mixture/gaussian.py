@@ -21,8 +21,8 @@ from ...models import Dirac, Gaussian, MultivariateGaussian
 from .kernel import UserKernel
 from .likelihood import NoisyMixture
 from .model import MixtureModel
+from .pairing import with_pairing
 from .parameters import Mixture, Parametrisation
-from .search import with_pairing
 from .starts import measured_cells
 
 Normal = Gaussian | MultivariateGaussian | Dirac

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +11,6 @@ from ..._data.rows import Rows
 from ..._measurement.measurement import PAIRED, Measurement, with_bars_times
 from ..._measurement.nodes import Nodes
 from ..._measurement.sites import gaussian_part, native_sites
-from ..._measurement.trend import Indicator
 from ..._resistant.background import (
     HOLLOW,
     MOST_OUTLIERS,
@@ -20,8 +18,8 @@ from ..._resistant.background import (
     without_chance_shares,
     without_near_rings,
 )
-from ..._resistant.design import Design
 from ..._typing import Floats, Ints
+from .bar_lines import LEAST_VARIANCE, BarLines, NativeNoise
 from .outliers import placed
 from .parameters import Mixture, Parametrisation
 from .scatter_trend import ScatterTrend
@@ -29,23 +27,8 @@ from .scatter_trend import ScatterTrend
 # Gaussians that stand for a noise law, a column and in all: in a search, a fit, and a posterior.
 ROUGH, ACCURATE, FINE = (4, 16), (8, 64), (64, 576)
 NO_BACKGROUND = np.array([-1e300])
-# A bar that is a function of the true value keeps this share of its variance about that function.
-_LEAST_BAR_VARIANCE = 1e-3
 # In z. Where columns are mixed, a larger error bar would round the others away.
 _LARGEST_MIXED_BAR, _LARGEST_BAR = 1e6, 1e20
-
-
-class BarLines(NamedTuple):
-    """Error bars as further responses, linear in the true values and in the exact covariates."""
-
-    indicators: tuple[Indicator, ...]
-    design: Design  # which whitens them
-    theta: Floats  # at `Parametrisation.trend`
-
-    def features(self, rows: Rows) -> Floats:
-        assert rows.noise is not None
-        sds = np.broadcast_to(rows.noise.bars.sds, rows.values.shape)
-        return self.design(np.column_stack([indicator(sds) for indicator in self.indicators]))
 
 
 @dataclass(frozen=True)
@@ -227,22 +210,28 @@ class NoisyMixture:
             if robust
             else (np.zeros(n, np.intp), np.full(n, NO_BACKGROUND[0]))
         )
+        sites = sites or (native_sites(rows, coordinates) if rows.marks else None)
+        errors = NativeNoise(noise, roots, nodes, to_z, sites)
         if self.bars is not None:
+            if self.bars.bulk_only:
+                errors = errors.extended(
+                    self.bars.doubts(values[:, : self.parametrisation.m], rows)
+                )
             values = np.hstack([values, self.bars.features(rows)])
-            floor = np.append(floor, np.full(values.shape[1] - d, _LEAST_BAR_VARIANCE))
+            floor = np.append(floor, np.full(values.shape[1] - d, LEAST_VARIANCE))
         return _core.fit.MixtureLikelihood(
             values,
             inside.covariates,
             rows.weights,
-            noise,
-            roots,
-            nodes.native(),
-            to_z,
+            errors.variances,
+            errors.roots,
+            errors.nodes.native(),
+            errors.to_z,
             floor,
             cells,
             log_background,
             self.excess_scatter(rows),
-            sites or (native_sites(rows, coordinates) if rows.marks else None),
+            errors.sites,
             projection,
         )
 
@@ -349,9 +338,13 @@ class NoisyMixture:
         )
         to_z = coordinates.map * rows.noise.sizes
         noise = np.tile(
-            np.diag(np.append(coordinates.floor, [_LEAST_BAR_VARIANCE] * (size - d))), (n, 1, 1)
+            np.diag(np.append(coordinates.floor, [LEAST_VARIANCE] * (size - d))), (n, 1, 1)
         )
         noise[:, :d, :d] += (1 + 1e-12) * to_z @ rows.noise.bars.covariances @ to_z.T
+        if self.bars is not None:
+            np.einsum("njj->nj", noise)[:, d:] += self.bars.doubts(
+                values[:, : parametrisation.m], rows
+            )
         noise, seen = noise[:, first:, first:], (values - shifts)[:, first:]
         covariances = factors @ factors.transpose(0, 2, 1)
 

@@ -1,6 +1,6 @@
 """A latent mixture as the engine fits it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -22,7 +22,7 @@ from ..._input.marks import MEASURED
 from ..._measurement.measurement import Measurement, has_density
 from ..._measurement.sites import with_curves
 from ..._measurement.trend import Curve
-from ..._resistant.background import most_outliers
+from ..._resistant.background import FEW_OUTLIERS, cell_charges, most_outliers, token_odds
 from ..._resistant.scale import mad, median
 from ..._typing import Floats, Ints
 from ...kernels import Kernel
@@ -33,7 +33,9 @@ from .outliers import line_residuals
 from .parameters import Parametrisation
 
 _NUISANCE = 25.0  # times the tolerance, for parameters that are not reported
-_LINE_STEPS = 40  # of a climb, after which only the covariates' law would still creep
+# Of a climb with a line, after which it only creeps: along the covariates' law, which then does no
+# harm, or along the lines of error bars, for which the exact curvature is the quicker guide.
+_LINE_STEPS = 40
 # Of the floor that keeps a search from spikes on a grid's points, this much is the rounding itself.
 _ROUNDING = 0.52
 # The gains in log likelihood, a parameter, at which a climb ends:
@@ -42,12 +44,8 @@ NEAR_SUMMIT, SUMMIT = 1e-3, 2e-5
 
 # The change in a log error bar across a component, up to which one Gauss rule can follow it.
 _STEEPEST = 1.5
-# One Gaussian for each row leaves a variance biased by half a curve's strength, in standard errors.
-_EXACT = 1.0
 
 _OFF_NORMAL = 0.07  # in sds: two standard errors of the median of 1,000 residuals
-# With this few outliers a fit to all rows is tried too, against a charge for each cell in use.
-_FEW_OUTLIERS, _CELL_CHARGE = 6, 3.0
 
 # How to present the parameters in some coordinates, given a typical error variance in z.
 Presenter = Callable[[Coordinates, Parametrisation, Floats], Quantities]
@@ -148,7 +146,8 @@ class MixtureModel:
         """The entries of θ that are known."""
         if shape.response:
             held = [self.through_origin, self.known_scatter]
-            return np.array([shape.line_begin, shape.line_end - 1])[held]
+            line = np.array([shape.line_begin, shape.line_end - 1])[held]
+            return np.append(line, shape.bars_on_response)  # given x, its bar says nothing of y
         own = np.delete(np.arange(shape.size), shape.trend)
         return own[np.where(own < shape.m, *self.known)] if self.known else own[:0]
 
@@ -269,8 +268,10 @@ class MixtureModel:
         noise, pilot = self.subset.noise, self.measurement.pilot
         if noise is None or not noise.gaussian or noise.bars.correlated:
             return []
-        if not isinstance(pilot, NoisyMixture) or pilot.mixture.line.size:  # a slope needs none
+        if not isinstance(pilot, NoisyMixture):
             return []
+        marks, line = self.subset.marks, bool(pilot.mixture.line.size)
+        cut = marks is not None and bool(marks.limits.any())
         (means, covariances), inverse = pilot.mixture.joint(), pilot.coordinates.inverse
         centres = pilot.coordinates.origin + means @ inverse.T
         sds = np.sqrt(np.einsum("ij,kjl,il->ki", inverse, covariances, inverse))
@@ -281,22 +282,16 @@ class MixtureModel:
                 np.abs(curve.log_bar(at + reach) - curve.log_bar(at - reach)).max() < _STEEPEST
             )
 
+        # The errors of one Gaussian for each row cancel in a slope, unless limits cut off one side.
         return [
             curve
             for curve in self.measurement.curves
-            if curve.measured and curve.strength > _EXACT and gentle(curve)
+            if (curve.strong if cut else curve.far_reaching and not line) and gentle(curve)
         ]
 
-    def weighed(self, rows: Rows, most: float, but: Sequence[Curve] = ()) -> tuple[Rows, Floats]:
+    def weighed(self, rows: Rows, most: float) -> tuple[Rows, Floats]:
         """Corrected rows, and the factors on their weights, if a share `most` may be outliers."""
-        given, (rows, judged) = rows, self.measurement.corrected(rows)
-        if but:
-            columns = np.array([curve.column for curve in but])
-            if given.marks is not None:  # a limit is no such site
-                given = replace(
-                    given, values=np.where(given.marks.limits, rows.values, given.values)
-                )
-            rows = rows.with_columns(columns, given.select(columns))
+        rows, judged = self.measurement.corrected(rows)
         if self.measurement.pilot is None or not self.measurement.strong or most == 0:
             return rows, np.ones(1)
         return rows, 1 - self.measurement.pilot.outlier_scores(judged)
@@ -313,9 +308,9 @@ class MixtureModel:
 
         keeps_all, rival, moving = self.keeps_all, np.zeros(len(free)), np.ones(len(free))
 
-        def native(rows: Rows, weights: Floats) -> _core.fit.MixtureLikelihood:
+        def native(given: Rows, rows: Rows, weights: Floats) -> _core.fit.MixtureLikelihood:
             pooled = measurement.pool is not None
-            rows, sites = with_curves(rows, law.coordinates, self._exact_curves)
+            rows, sites = with_curves(given, rows, law.coordinates, self._exact_curves)
             return law.native(
                 replace(rows, weights=weights),
                 nodes,
@@ -341,12 +336,15 @@ class MixtureModel:
 
             return mean, total
 
-        def build(rows: Rows) -> tuple[RowMean, float]:
-            rows, factors = self.weighed(rows, most, self._exact_curves)
-            return row_mean(native(rows, rows.weights * factors), rows, factors)
+        def build(given: Rows) -> tuple[RowMean, float]:
+            rows, factors = self.weighed(given, most)
+            return row_mean(native(given, rows, rows.weights * factors), rows, factors)
 
-        sample, factors = self.weighed(data.sample, most, self._exact_curves)
-        on_sample, total = native(sample, sample.weights * factors), sample.weights.sum()
+        sample, factors = self.weighed(data.sample, most)
+        on_sample, total = (
+            native(data.sample, sample, sample.weights * factors),
+            sample.weights.sum(),
+        )
 
         def climb(control: Control) -> Floats:
             nonlocal log_odds, keeps_all, rival
@@ -356,7 +354,8 @@ class MixtureModel:
                 return control.record(theta[free], -value * unit / total, 1 - outliers)
 
             def run(start: _core.fit.MixtureEstimate, most: float, gain: float) -> _core.fit.Summit:
-                steps = min(control.remaining, _LINE_STEPS) if shape.response else control.remaining
+                steps = control.remaining
+                steps = min(steps, _LINE_STEPS) if shape.response or shape.r else steps
                 return on_sample.climb(
                     start, most, unit, steps, gain * (4 + len(free)), fixed, record
                 )
@@ -372,15 +371,14 @@ class MixtureModel:
             found = run(law.estimate, most, NEAR_SUMMIT)
             scores, theta = on_sample.posterior(found.at, False)[1], found.at.theta
             log_odds = law.settled_odds(sample, found.at.log_odds, scores)
-            if 0.5 < found.outliers * total / unit < _FEW_OUTLIERS:
+            if 0.5 < found.outliers * total / unit < FEW_OUTLIERS:
                 plain = run(shape.estimate(theta, NO_BACKGROUND), 0, NEAR_SUMMIT)
-                charge = _CELL_CHARGE * int(np.sum(log_odds > log_odds.min()))
-                lead = plain.log_likelihood - found.log_likelihood + charge
+                lead = plain.log_likelihood - found.log_likelihood + cell_charges(log_odds)
                 keeps_all |= lead > 0
                 gap = loss.squared(plain.at.theta[free]) - loss.squared(theta[free])
                 rival = shape.response * gap * np.sqrt(special.expit(-lead if keeps_all else lead))
                 if keeps_all:
-                    log_odds, theta = np.array([-np.log(1e3 * sample.size)]), plain.at.theta
+                    log_odds, theta = token_odds(sample.size), plain.at.theta
             return last(shape.estimate(theta, log_odds))
 
         def information(theta: Floats) -> tuple[Floats, Floats]:
@@ -391,7 +389,9 @@ class MixtureModel:
                 own = factors[:, None] * on_sample.row_scores(estimate)
                 scores = total**2 * sample.score_covariance(own)
             elif np.ptp(squares) > 0.01 * squares.max():
-                scores = native(sample, sample.weights * factors * squares).curvature(estimate)[1]
+                scores = native(data.sample, sample, sample.weights * factors * squares).curvature(
+                    estimate
+                )[1]
             else:
                 scores *= squares.max()
             block = np.ix_(free, free) if len(free) < shape.size else np.s_[:, :]

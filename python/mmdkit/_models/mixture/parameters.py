@@ -136,6 +136,11 @@ class Parametrisation:
         shifts = np.arange(self.size - self.r * self.q, self.size)
         return np.append(np.arange(self.line_end, self._shift_begin), shifts)
 
+    @property
+    def bars_on_response(self) -> Ints:
+        """Where θ holds each error bar's slope on the last of the d columns."""
+        return self.sds[len(self.sds) - self.r :] - np.arange(self.r) - 1
+
     def estimate(
         self, theta: Floats, log_odds: Floats, tilt: Floats | None = None
     ) -> _core.fit.MixtureEstimate:
@@ -194,7 +199,7 @@ class Parametrisation:
                 shapes[:, j + 1 :, j] = below
         line = mixture.line.copy()
         line[-1:] = np.sqrt(line[-1:])
-        odds = np.log(np.maximum(mixture.weights, 1e-200))
+        odds = np.log(np.maximum(mixture.weights, 1e-30))
         return self._join(odds - odds[0], mixture.means, shapes, line, mixture.shift, 0.0)
 
     def units(self, mixture: Mixture, theta: Floats, noise: Floats) -> Floats:
@@ -215,7 +220,22 @@ class Parametrisation:
             )
             overall = np.append(overall, residual)
         shift = np.repeat(overall[:, None], self.q, axis=1)
-        return self._join(np.ones(self.n_components), spreads, shapes, line, shift, 1.0)
+        units = self._join(np.ones(self.n_components), spreads, shapes, line, shift, 1.0)
+        widths = np.sqrt(np.einsum("kjj->kj", mixture.covariances) + spreads**2)
+        units[self.sds] = 1 / np.maximum(1 / units[self.sds], self._reach(theta, widths))
+        return units
+
+    def _reach(self, theta: Floats, widths: Floats) -> Floats:
+        """How far each sd moves the later columns, in their `widths`. Where it has collapsed, its
+        loadings are free to be huge."""
+        m, count, total = self.m, self.n_components, self.d + self.r
+        factors, own = np.zeros((count, m, m)), theta[count - 1 : self.line_begin]
+        factors[:, *triangle(m)] = np.abs(own.reshape(count, self.component_size)[:, m:])
+        within = (np.tril(factors, -1) / widths[:, :, None]).max(axis=1, initial=0)
+        on_bars = np.zeros(total)
+        for j, end in zip(range(self.d, total), self.sds[len(self.sds) - self.r :], strict=True):
+            on_bars[:j] = np.maximum(on_bars[:j], np.abs(theta[end - j : end]))
+        return np.append(np.maximum(within, on_bars[:m]), on_bars[m:])
 
     def unpack(self, theta: Floats) -> Mixture:
         phi = theta.copy()

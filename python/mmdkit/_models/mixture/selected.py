@@ -15,14 +15,14 @@ from ..._engine.estimates import Named, Quantities
 from ..._engine.losses import LikelihoodLoss
 from ..._engine.score_test import score_test
 from ..._measurement.selection import Selection
-from ..._resistant.background import most_outliers
+from ..._resistant.background import FEW_OUTLIERS, cell_charges, most_outliers, token_odds
 from ..._resistant.design import Design, whiten
 from ..._typing import Floats
 from .contrasts import Contrasted, contrasted
-from .likelihood import NoisyMixture
+from .likelihood import NO_BACKGROUND, NoisyMixture
 from .model import NEAR_SUMMIT, SUMMIT, MixtureModel
 from .scatter_trend import CUT_TREND_LEVEL, LEAST_SCATTER, ScatterTrend
-from .search import affords_spare
+from .search import affords_spare, background_share
 from .unseen import with_unseen
 
 _ROUGH_STEPS, _ROUGH_PASSES = 40, 4
@@ -140,15 +140,22 @@ class SelectedModel:
                 theta = np.append(theta[space.free], start[count:])
                 return control.record(theta, -value * unit / total, 1 - outliers)
 
-            def run(theta: Floats, most: float, gain: float) -> tuple[Floats, Floats]:
+            def run(theta: Floats, most: float, gain: float) -> tuple[Floats, _core.fit.Summit]:
                 fixed, gain = self.inner.fixed(shape), gain * (4 + count)
                 found = native.climb(at(theta), most, unit, control.remaining, gain, fixed, record)
-                return np.append(found.at.theta[space.free], found.at.tilt), found.at.log_odds
+                return np.append(found.at.theta[space.free], found.at.tilt), found
 
-            theta, log_odds = run(start, most, NEAR_SUMMIT)
+            theta, found = run(start, most, NEAR_SUMMIT)
             if most:
                 judged = self.inner.measurement.corrected(sample)[1]
-                log_odds = law.settled_odds(judged, log_odds, native.outliers(at(theta)))
+                log_odds = law.settled_odds(judged, found.at.log_odds, native.outliers(found.at))
+            if 0.5 < found.outliers * total / unit < FEW_OUTLIERS:
+                settled, log_odds = log_odds, NO_BACKGROUND
+                of_all, plain = run(theta, 0, NEAR_SUMMIT)
+                if plain.log_likelihood + cell_charges(settled) > found.log_likelihood:
+                    theta, log_odds = of_all, token_odds(size)
+                else:
+                    log_odds = settled
             return theta if control.rough else run(theta, 0, SUMMIT)[0]
 
         def information(theta: Floats) -> tuple[Floats, Floats]:
@@ -196,7 +203,7 @@ class SelectedModel:
         law, rows = self.inner.law, self.inner.subset
         likelihood, stands_for = self.contrasted(rows, rows.size, control.aside())
         at, fixed = self._pilot, self.inner.fixed(law.parametrisation)
-        inliers = 1 - likelihood.outliers(at)
+        inliers = 1 - likelihood.outliers(at) + 1e-12
         population = inliers @ stands_for
         slopes = np.delete(inliers * stands_for @ likelihood.information(at)[2], fixed) / population
         return float(inliers.sum() / population), float(np.sqrt(abs(slopes @ covariance @ slopes)))
@@ -212,7 +219,8 @@ def with_best_size(
     So it takes a spare component."""
     rows, largest = model.inner.subset, len(model.inner.law.mixture.weights)
     likelihood = model.contrasted(rows, rows.size, control.aside()).likelihood
-    most, criteria, laws = most_outliers(control.inlier_fraction), {}, {}
+    most = min(most_outliers(control.inlier_fraction), background_share(model.inner.law))
+    criteria, laws = {}, {}
     wanted = {(largest + 1) // 2}
     while wanted:
         size = min(wanted)

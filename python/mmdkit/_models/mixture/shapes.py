@@ -37,13 +37,13 @@ def _scores(
     shape, base, bends = law.parametrisation, likelihood.posterior(law.estimate, False)[0], []
     variances, axes = np.linalg.eigh(mixture.covariances)
     for axis in np.moveaxis(axes * np.sqrt(np.abs(variances))[:, None], 2, 0):
-        ratios, move = [], np.zeros(shape.size)
+        ratios, move = np.empty((len(_SHIFTS), len(rows), len(axis))), np.zeros(shape.size)
         move[len(axis) - 1 : shape.line_begin].reshape(len(axis), -1)[:, : shape.m] = axis
-        for shift in _SHIFTS:
+        for ratio, shift in zip(ratios, _SHIFTS, strict=True):
             moved = shape.estimate(law.theta + shift * move, law.log_odds)
             log_density, _, members = likelihood.posterior(moved, True)
-            ratios.append(members * np.exp(np.minimum(log_density - base, 50))[:, None])
-        bends += list(np.tensordot(_WEIGHTS, ratios, 1))
+            np.multiply(members, np.exp(np.minimum(log_density - base, 50))[:, None], out=ratio)
+        bends += list((_WEIGHTS @ ratios.reshape(len(_SHIFTS), -1)).reshape(-1, *ratios.shape[1:]))
     return likelihood.row_scores(law.estimate), np.hstack(bends)
 
 

@@ -21,7 +21,7 @@ from ..._engine.losses import LikelihoodLoss
 from ..._measurement.sites import without_response
 from ..._resistant.background import MOST_OUTLIERS, fit_log_odds, score_cells, without_near_rings
 from ..._resistant.rings import SetAside
-from ..._typing import Floats, Ints
+from ..._typing import Floats
 from ...models._univariate import IMPOSSIBLE
 from ..glm.families import NegativeBinomial
 from ..mixture.likelihood import ACCURATE, ROUGH, NoisyMixture
@@ -128,12 +128,6 @@ class ResponseModel:
         counts = isinstance(self.response.family, NegativeBinomial)
         return 0.02 / max(self._mean_response, 0.1) if counts else 1e-12
 
-    def _fixed(self) -> Ints:
-        """The scatter, perhaps the intercept, and the error bars' slopes on η."""
-        shape = self.joint.law.parametrisation
-        bars = shape.line_end + np.cumsum(np.append(0, shape.d + 2 + np.arange(shape.r)))[:-1]
-        return np.append(self.joint.fixed(shape), bars + shape.d).astype(np.intp)
-
     def _with_scale(self, quantities: Quantities, count: int) -> Quantities:
         family, known = self.response.family, self.response.dispersion
 
@@ -155,7 +149,7 @@ class ResponseModel:
         law, sample, fixed, floor = (
             self.joint.law,
             data.sample,
-            self._fixed(),
+            self.joint.fixed(self.joint.law.parametrisation),
             self._dispersion_floor,
         )
         shape, extra = law.parametrisation, int(self.free_dispersion)

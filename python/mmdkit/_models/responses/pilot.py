@@ -16,8 +16,10 @@ from ..._typing import Floats
 from ..mixture.fitted import TINY
 from ..mixture.likelihood import NoisyMixture
 from ..mixture.model import Presenter
+from ..mixture.pairing import with_pairing
+from ..mixture.pilot import find_mixture
 from ..mixture.quantities import mixture_quantities
-from ..mixture.search import find_mixture, search_rows, with_pairing, with_spare_component
+from ..mixture.search import search_rows, with_spare_component
 from ..mixture.starts import covariate_start
 from .cells import Response
 from .model import ResponseModel, calibrated
