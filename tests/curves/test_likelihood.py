@@ -9,6 +9,7 @@ from scipy import special, stats
 from mmdkit._data.coordinates import Coordinates
 from mmdkit._estimators.base import read_covariates
 from mmdkit._estimators.regression_rows import condition_on_exact, regression_rows
+from mmdkit._models.curve import readings
 from mmdkit._models.curve.domain import Domain
 from mmdkit._models.curve.function import CurveFunction
 from mmdkit._models.curve.law import Axes, CurveLaw
@@ -177,3 +178,11 @@ def test_what_is_said_of_a_row_matches_dense_sums(rng):
     np.testing.assert_allclose(found.expected, expected, atol=0.003)
     squares = mean_of(lambda t, *rest: seen_y(t, *rest) * t.T**2, found.log_density)
     np.testing.assert_allclose(found.means[:, 0] ** 2 + found.variances[:, 0], squares, atol=0.01)
+
+
+@pytest.mark.parametrize("skew", [-0.3, 0, 0.05, 0.15, 0.4])
+def test_readings_follow_the_likelihood_of_a_bar_from_the_measured_value(skew):
+    u = np.linspace(-1.3, 3, 30) * np.copysign(1, skew)
+    weights, means, variances = readings._looked_up(readings._trend_table(), np.array([skew]))
+    found = stats.norm.pdf(u[:, None], means, np.sqrt(variances)) @ weights[0]
+    assert found == pytest.approx(stats.norm.pdf(u, scale=np.exp(skew * u)), rel=0.15)

@@ -12,6 +12,7 @@ from bench.accuracy.sweep import trial
 from mmdkit._engine.score_test import score_test
 
 LINE, INCOMPLETE = "ErrorsInVariablesRegressor", "ErrorsInVariablesRegressor, incomplete"
+RESTRICTED = "ErrorsInVariablesRegressor, restricted"
 PROBLEMS = {
     "a code in a noisy x stays aside": (LINE, 5_000_009, 20_000),
     "a tilt of the scatter stays near its contrasts": (INCOMPLETE, 5_000_523, 2000),
@@ -22,6 +23,18 @@ PROBLEMS = {
     "a clump of limits does not capture the start": (INCOMPLETE, 456, 2000),
     "a far group does not join a line that limits flatten": (INCOMPLETE, 63, 2000),
     "slopes do not hide in a collapsed covariate": (LINE, 456, 3000),
+    "a collapsed component's loadings do not shrink errors": (RESTRICTED, 5_000_400, 5000),
+    "noise swamps a line through the origin, and what goes with it": (RESTRICTED, 5_000_039, 5000),
+    "a bar in y is no measurement beside a scatter that grows": (LINE, 5_000_870, 20_000),
+    "a bar in x has no slope on y": (RESTRICTED, 5_000_067, 5000),
+    "a component is not left to the background": ("DeconvolutionMixture", 5_000_443, 20_000),
+    "nor is it under a selection": ("DeconvolutionMixture, incomplete", 5_000_623, 2000),
+    "a chance core of a small sample": ("DeconvolutionMixture, incomplete", 5_000_144, 2000),
+    "a peak does not go to a remote clump": ("CurveRegressor", 6_000_030, 2000),
+    "an exponential does not creep up to one": ("CurveRegressor", 6_000_109, 2000),
+    "but a remote mode of x has a say in the curve": ("CurveRegressor", 6_000_173, 2000),
+    "bars from the measured x do not collapse its law": ("CurveRegressor", 7_000_482, 2000),
+    "a curve does not hide between the nodes": ("CurveRegressor", 6_000_198, 2000),
     "the response tells what the error bars follow": ("MMDRegressor, noisy", 332, 5000),
 }
 

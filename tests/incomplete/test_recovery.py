@@ -175,3 +175,26 @@ def test_a_cut_does_not_pass_for_a_trend_in_the_bars(cut, rng):
     else:
         fit = Mixture(selection=above_zero).fit(X[X > 0][:, None], err=err[X > 0])
     assert fit.noise_pairing_ == "paired"
+
+
+@pytest.mark.parametrize("side", ["upper", "lower"])
+@pytest.mark.parametrize(("follows", "wobble"), [("true", 0), ("true", 0.25), ("measured", 0.25)])
+def test_large_bars_that_follow_the_value_beyond_a_limit(follows, wobble, side, rng):
+    true, sizes = rng.normal(size=(8000, 1)), 0.8 * rng.lognormal(0, wobble, (8000, 1))
+    X, y = rng.normal(true, sizes * np.exp(0.22 * true)), rng.normal(2 * true[:, 0], 0.7)
+    limits = X < 0 if side == "upper" else X > 0
+    X[limits] = 0
+    err = sizes * np.exp(0.22 * (true if follows == "true" else X))
+    law = Mixture(1).fit(X, err=err, **{side: limits})
+    assert law.means_[0, 0] == pytest.approx(0, abs=0.06)
+    assert law.covariances_[0, 0, 0] == pytest.approx(1, abs=0.15)
+    line = Line(1).fit(X, y, x_err=err, y_err=0.5, **{f"x_{side}": limits})
+    assert line.coef_[0] == pytest.approx(2, abs=0.12)
+
+
+def test_an_assumed_bar_on_the_limits_is_no_measurement(rng):
+    true = rng.normal(size=(3000, 1))
+    X, err = rng.normal(true, 0.5), np.full((3000, 1), 0.5) * rng.lognormal(0, 0.05, (3000, 1))
+    upper = X < 0
+    X[upper], err[upper] = 0, 0.4
+    assert Mixture(1).fit(X, err=err, upper=upper).noise_pairing_ == "paired"

@@ -5,6 +5,7 @@ import pytest
 
 import mmdkit as mk
 from bench.accuracy import density_band
+from bench.accuracy._noisy import mix
 from bench.accuracy.trends import following
 from mmdkit.exceptions import IdentificationWarning
 from tests.incomplete.cases import assert_recovered
@@ -169,3 +170,20 @@ def test_diffuse_junk_is_no_trend_in_the_scatter(rng):
     assert fit.coef_ == pytest.approx([-0.5, 0.1], abs=0.012)
     assert fit.scatter_ == pytest.approx(0.3, abs=0.02)
     assert fit.outliers_[:1800].mean() > 0.97
+
+
+@pytest.mark.parametrize("follows", ["true", "measured"])
+def test_junk_that_earns_a_component_does_not_hide_a_trend_in_the_bars(follows, rng):
+    true = rng.normal(size=(4000, 2))
+    X = rng.normal(true, np.exp(0.25 * true))
+    err = np.exp(0.25 * np.clip(true if follows == "true" else X, -6, 6))
+    X[:400] = rng.uniform(-100, 100, (400, 2))
+    fit = Mixture().fit(X, err=err)
+    assert fit.noise_pairing_ == "trend" and fit.n_components_ > 1
+    assert fit.means_[fit.weights_.argmax()] == pytest.approx([0, 0], abs=0.08)
+    assert fit.weights_.max() == pytest.approx(0.9, abs=0.02)
+
+
+def test_a_little_diffuse_junk_stays_in_the_background():
+    X, err = mix(0, n=10_000, junk=0.03)
+    assert Mixture().fit(X, err=err).n_components_ == 3

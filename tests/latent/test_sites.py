@@ -156,3 +156,22 @@ def test_a_far_limit_has_the_normal_tail():
     theta[SHAPE.line_begin] = 40
     assert np.isfinite(case.native.evaluate(case.at(theta))[1]).all()
     assert (case.log_density(theta) < -200).all()
+
+
+@pytest.mark.parametrize("bar", [0.5, 1.5])
+@pytest.mark.parametrize("side", [-1, 1])
+def test_a_limit_under_a_bar_that_follows_the_value(side, bar, simd):
+    places, slope = np.linspace(-2, 2, N)[:, None], 0.15
+    cells = np.tile([SMOOTH + 1.5 + side / 2, bar, 0.5, 0], (N, 1, 1))
+    sites = cells, np.array([[5, 0, 20 * slope, 0, 1 / 20, 0]]), np.eye(1)
+    nodes = _core.fit.NoiseNodes(np.ones(1), np.ones((1, 1, 1)), np.zeros((1, 1)))
+    rows = places, places[:, :0], np.ones(N), np.zeros((N, 1)), None, nodes, np.eye(1), np.zeros(1)
+    native = _core.fit.MixtureLikelihood(*rows, np.zeros(N, int), np.full(N, -1e300), None, sites)
+    standard = Parametrisation(1, 1, 1, 0).estimate(np.array([0.0, 1.0]), np.zeros(1))
+
+    true = np.linspace(-8, 8, 1601)
+    chances = special.ndtr(side * (true - places) / (bar * np.exp(slope * (true - places))))
+    weights = 0.01 * stats.norm.pdf(true) * chances
+    assert native.posterior(standard, False)[0] == pytest.approx(np.log(weights.sum(1)), abs=0.01)
+    means = weights @ true / weights.sum(1)
+    assert native.row_scores(standard)[:, 0] == pytest.approx(means, abs=0.02)
