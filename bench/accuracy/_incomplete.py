@@ -38,13 +38,27 @@ def _published(
         "upper": np.zeros((n, d), bool),
         "lower": np.zeros((n, d), bool),
     }
+    spread = np.subtract(*np.quantile(values[clean], [0.75, 0.25], axis=0))
+    follows = noisy & (factors["bars"] == "measured")
+    slopes = [
+        np.polyfit(values[clean, j], np.log(bars[clean, j]), 1)[0] if follows[j] else 0
+        for j in range(d)
+    ]
+
+    def record(new: Any) -> None:
+        """Bars that come from the measured value come from the value that is recorded."""
+        moves = np.clip(new - values, -4 * spread, 4 * spread) * clean[:, None]
+        for name in {"err", "err_plus"} & table.keys():
+            table[name] = table[name] * np.exp(slopes * moves)
+        values[:] = new
+
     if "asymmetric" in chosen:
         ratios = 3 ** rng.uniform(-1, 1, d)
         down, up = 2 * bars / (1 + ratios), 2 * bars * ratios / (1 + ratios)
         sides = np.where(rng.random((n, d)) < ratios / (1 + ratios), -up, down)
-        values += np.where(clean[:, None], sides * np.abs(errors) / (bars + 1e-300) - errors, 0)
         table |= {"err": down, "err_plus": up}
-    seen, spread = np.ones(n, bool), np.subtract(*np.quantile(values[clean], [0.75, 0.25], axis=0))
+        record(values + clean[:, None] * (sides * np.abs(errors) / (bars + 1e-300) - errors))
+    seen = np.ones(n, bool)
     if "selection" in chosen:
         edge = np.quantile(values[clean, -1], rng.uniform(0.1, 0.5))
         problem.estimator.selection = Threshold(edge, rng.choice([0, 0.2]) * spread[-1])
@@ -52,16 +66,10 @@ def _published(
     some = [j for j in range(d) if noisy[j] and (j == d - 1 or rng.random() < 0.4)]
     for j in some * ("limits" in chosen):
         sign, share = rng.choice([-1, 1]), rng.uniform(0.1, 0.6)
-        limits = np.quantile(sign * values[clean & seen, j], share) + rng.choice([0, 0.3]) * spread[
-            j
-        ] * rng.normal(size=n)
+        limits = np.quantile(sign * values[clean & seen, j], share)
+        limits += rng.choice([0, 0.3]) * spread[j] * rng.normal(size=n)
         beyond = table["upper" if sign > 0 else "lower"][:, j] = sign * values[:, j] < limits
-        if factors["bars"] == "measured":  # so from the limit, which is all that was recorded
-            slope = np.polyfit(values[clean, j], np.log(bars[clean, j]), 1)[0]
-            moves = np.clip(sign * limits - values[:, j], -4 * spread[j], 4 * spread[j])
-            for name in {"err", "err_plus"} & table.keys():
-                table[name][:, j] *= np.exp(slope * moves * (beyond & clean))
-        values[beyond, j] = sign * limits[beyond]
+        record(np.where(beyond[:, None] & (np.arange(d) == j), sign * limits[:, None], values))
     for j in some * ("gaps" in chosen):
         values[rng.random(n) < rng.uniform(0.1, 0.7), j] = np.nan
     factors = factors | {"n": int(seen.sum()), "incomplete": "+".join(chosen)}

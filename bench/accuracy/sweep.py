@@ -11,10 +11,10 @@ import numpy as np
 from ..harness import print_table, repeat
 from ._problems import KINDS, Problem, draw
 
-_FIRST_SEED = 5_000_000  # the tests take the seeds from zero
+_FIRST_SEED = 7_000_000  # the tests take lower seeds
 # The number of problems and their most rows, for the kinds whose fits take seconds.
 _SLOW = {
-    "CurveRegressor": (500, 2000),
+    "CurveRegressor": (1000, 2000),
     "DeconvolutionMixture, incomplete": (1000, 2000),
     "ErrorsInVariablesRegressor, incomplete": (1000, 2000),
     "ErrorsInVariablesRegressor, restricted": (500, 5000),

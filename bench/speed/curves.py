@@ -4,16 +4,21 @@ import itertools
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from ..accuracy._curves import COVARIATES, CURVES, orthogonal, sample
 from ..harness import SKIPPED, peer, print_table, timed
 
 
 def _row(name: str, covariate: str, x_err: float, budget: float) -> list[Any]:
     data, odrpack = sample(0, name, covariate, x_err), peer("odrpack")
-    seconds = timed(data.fit, budget)[0]
     if odrpack is None:
-        return [name, covariate, x_err, seconds, SKIPPED, ""]
-    theirs = timed(partial(orthogonal, odrpack, data), budget)[0]
+        return [name, covariate, x_err, timed(data.fit, budget)[0], SKIPPED, ""]
+    jobs = data.fit, partial(orthogonal, odrpack, data)
+    # In rounds, so that a slow spell of the machine meets both alike.
+    seconds, theirs = np.min(
+        [[timed(job, budget / 4)[0] for job in jobs] for _ in range(5)], axis=0
+    )
     return [name, covariate, x_err, seconds, theirs, seconds / theirs]
 
 
