@@ -177,11 +177,11 @@ def test_junk_that_earns_a_component_does_not_hide_a_trend_in_the_bars(follows, 
     true = rng.normal(size=(4000, 2))
     X = rng.normal(true, np.exp(0.25 * true))
     err = np.exp(0.25 * np.clip(true if follows == "true" else X, -6, 6))
-    X[:400] = rng.uniform(-100, 100, (400, 2))
+    X[:800] = rng.uniform(-100, 100, (800, 2))
     fit = Mixture().fit(X, err=err)
     assert fit.noise_pairing_ == "trend" and fit.n_components_ > 1
     assert fit.means_[fit.weights_.argmax()] == pytest.approx([0, 0], abs=0.08)
-    assert fit.weights_.max() == pytest.approx(0.9, abs=0.02)
+    assert fit.weights_.max() == pytest.approx(0.8, abs=0.02)
 
 
 def test_a_little_diffuse_junk_stays_in_the_background():

@@ -77,7 +77,8 @@ class _Contest:
     @cached_property
     def _background(self) -> Floats:
         """Outliers follow y's own law."""
-        return self.log_x_density + neighbour_density(self.y, 1e-9) + np.log(OUTLIER_SHARE)
+        of_y = neighbour_density(self.y, 1e-9) + np.log(OUTLIER_SHARE)
+        return np.asarray(self.log_x_density + of_y)
 
     def _as_clump(self, rows: Bools) -> Floats:
         gaps = self.y[rows] - median(self.y[rows])
